@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("explore", deadline=None, max_examples=2_000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own keys and remembered heads, and none of the developer's settings."""
+    for name in [name for name in os.environ if name.startswith("TLOG_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TLOG_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public test data in ../shared is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def peers():
+    """The folder that holds Tessera's and litewitness's programs."""
+    folder = Path(os.environ.get("PEERS", ROOT / ".peers")) / "bin"
+    if not (folder / "litewitness").exists():
+        pytest.skip("the peer programs are not built: run `make peers`")
+    return folder

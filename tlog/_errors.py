@@ -1,0 +1,81 @@
+"""Errors, sorted by who is at fault and what to do next. Each carries the command line's exit code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """The base of every error that memory-tlog raises. `code` names the cause for programs."""
+
+    exit_code = 1
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        if code:
+            self.code = code
+
+
+class NotFound(Error, LookupError):
+    """Nobody is at fault: the answer was verified, and there is no such thing."""
+
+    code = "not-found"
+
+
+class Conflict(Error):
+    """Nobody is at fault: writers disagree. Read the versions, then resolve it with a new write."""
+
+    code = "conflict"
+
+
+class BadInput(Error, ValueError):
+    """The caller is at fault, and nothing was written."""
+
+    exit_code = 2
+    code = "bad-input"
+
+
+class VerificationFailed(Error):
+    """A proof or a signature is wrong. Use nothing of the answer; this alone does not show who damaged it."""
+
+    exit_code = 3
+    code = "verification-failed"
+
+
+class Misbehaviour(VerificationFailed):
+    """The log is at fault, provably. `evidence` is the path of a file that `tlog judge` checks offline."""
+
+    code = "misbehaviour"
+
+    def __init__(self, message: str, evidence: str | None = None) -> None:
+        super().__init__(message)
+        self.evidence = evidence
+
+
+class Unavailable(Error):
+    """An outage, a stale copy or a full disk. It is not a lie, and it is safe to retry."""
+
+    exit_code = 4
+    code = "unavailable"
+
+
+class UpgradeNeeded(Unavailable):
+    """The data is in a newer format than this release reads."""
+
+    code = "upgrade-needed"
+
+
+class NotPermitted(Error):
+    """No grant lets this key do that."""
+
+    exit_code = 5
+    code = "not-permitted"
+
+
+@contextmanager
+def verifying(what: str) -> Iterator[None]:
+    """Parse bytes that claim to prove something: if they are malformed, they fail to prove it."""
+    try:
+        yield
+    except BadInput as error:
+        raise VerificationFailed(f"{what} is malformed: {error}") from None

@@ -1,0 +1,89 @@
+"""Comparing two heads of one log, and the evidence if they conflict. See `spec/evidence.md`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tlog import _limits
+from tlog._errors import BadInput, VerificationFailed, verifying
+from tlog._standards import merkle
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
+from tlog._standards.proof import hash_lines, parse_hash_lines
+from tlog._standards.text import decode_utf8, parse_hash
+
+HEADER = b"memory-tlog/fork@v1\n"
+
+
+class Link(NamedTuple):
+    """A larger tree's root at a smaller size, and the consistency proof from there. Not checked yet."""
+
+    root: bytes
+    proof: Sequence[bytes]
+
+    @staticmethod
+    def of(tree: merkle.Tree, old: int, new: int) -> "Link":
+        return Link(tree.root(old), tree.prove_consistency(old, new))
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Two signed heads that no single history holds. Made only by `compare` and `open_fork`."""
+
+    smaller: Head
+    larger: Head
+    link: Link
+
+    @property
+    def origin(self) -> str:
+        return self.smaller.origin
+
+    def encode(self) -> bytes:
+        hashes = hash_lines([self.link.root, *self.link.proof]).encode()
+        return b"\n".join([HEADER + hashes, self.smaller.bare_note, self.larger.bare_note])
+
+    def __str__(self) -> str:
+        if self.smaller.size == self.larger.size:
+            return f"{self.origin} signed two different trees of size {self.smaller.size}"
+        return (
+            f"{self.origin} signed a tree of size {self.larger.size} "
+            f"that does not extend its tree of size {self.smaller.size}"
+        )
+
+
+def needs_link(one: Head, other: Head) -> bool:
+    return one.size != other.size and min(one.size, other.size) > 0
+
+
+def compare(one: Head, other: Head, link: Link | None = None) -> Fork | None:
+    """None if the heads are consistent, else the fork. `link` is from the larger tree, where `needs_link`.
+
+    A link that does not lead to the larger head shows nothing either way, and raises VerificationFailed.
+    """
+    if one.origin != other.origin:
+        raise VerificationFailed(f"the heads are of two logs, {one.origin} and {other.origin}")
+    smaller, larger = sorted((one, other), key=lambda head: (head.size, head.root))
+    if smaller.size == 0:
+        return None
+    if smaller.size == larger.size:
+        link = Link(larger.root, ())
+    elif link is None:
+        raise VerificationFailed(f"there is no proof from size {smaller.size} to size {larger.size}")
+    merkle.check_consistency(smaller.size, link.root, larger.size, larger.root, link.proof)
+    return None if link.root == smaller.root else Fork(smaller, larger, link)
+
+
+def open_fork(data: bytes, policy: Policy) -> Fork:
+    """Check evidence of a fork. It needs the log's signatures and nobody else's."""
+    with verifying("the evidence of a fork"):
+        parts = data.removeprefix(HEADER).split(b"\n\n")
+        if not data.startswith(HEADER) or len(parts) != 5 or len(data) > _limits.FORK_BYTES:
+            raise BadInput("it must be a header, hashes and two heads")
+        lines = decode_utf8(parts[0], "the proof").split("\n")
+        link = Link(parse_hash(lines[0], "the root"), parse_hash_lines(lines[1:]))
+    smaller = policy.open_head(parts[1] + b"\n\n" + parts[2] + b"\n", witnessed=False)
+    larger = policy.open_head(parts[3] + b"\n\n" + parts[4], witnessed=False)
+    merkle.check_consistency(smaller.size, link.root, larger.size, larger.root, link.proof)
+    if not (fork := compare(smaller, larger, link)):
+        raise VerificationFailed("the two heads are consistent")
+    return fork

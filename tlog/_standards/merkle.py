@@ -1,0 +1,194 @@
+"""The Merkle tree of RFC 9162 section 2.1, with SHA-256.
+
+A *node* (level, index) is the hash of the complete subtree over leaves [index << level, (index + 1) << level).
+Nodes never change once they exist, and every root and proof is made of O(log n) of them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import sha256
+
+from tlog._errors import BadInput, VerificationFailed
+
+HASH_BYTES = 32
+EMPTY_ROOT = sha256().digest()
+
+ReadNode = Callable[[int, int], bytes]
+
+
+def leaf_hash(leaf: bytes) -> bytes:
+    """MTH({d}) = HASH(0x00 || d)."""
+    return sha256(b"\x00" + leaf).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    """HASH(0x01 || left || right)."""
+    return sha256(b"\x01" + left + right).digest()
+
+
+def parent_row(row: Sequence[bytes]) -> list[bytes]:
+    """The complete nodes one level above a row of nodes."""
+    return [sha256(b"\x01" + row[i] + row[i + 1]).digest() for i in range(0, len(row) - 1, 2)]
+
+
+def root_of(hashes: Sequence[bytes]) -> bytes:
+    """The root over a list of leaf hashes."""
+    while len(hashes) > 1:
+        hashes = [*parent_row(hashes), hashes[-1]] if len(hashes) & 1 else parent_row(hashes)
+    return hashes[0] if hashes else EMPTY_ROOT
+
+
+def split_hashes(data: bytes) -> list[bytes]:
+    if len(data) % HASH_BYTES:
+        raise BadInput(f"{len(data)} bytes are not a whole number of hashes")
+    return [data[i : i + HASH_BYTES] for i in range(0, len(data), HASH_BYTES)]
+
+
+def _cover(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The nodes that cover a subtree's leaves [start, end), from left to right."""
+    while start < end:
+        level = (end - start).bit_length() - 1
+        yield level, start >> level
+        start += 1 << level
+
+
+def _fold(nodes: Sequence[bytes]) -> bytes:
+    if not nodes:
+        return EMPTY_ROOT
+    root = nodes[-1]
+    for node in nodes[-2::-1]:
+        root = node_hash(node, root)
+    return root
+
+
+class Tree:
+    """Roots and proofs at any size, over nodes that are kept elsewhere."""
+
+    def __init__(self, read_node: ReadNode) -> None:
+        self._read = read_node
+        self._ragged: dict[tuple[int, int], bytes] = {}
+
+    @classmethod
+    def over(cls, leaf_hashes: Iterable[bytes]) -> "Tree":
+        """A tree held in memory."""
+        rows = [list(leaf_hashes)]
+        while len(rows[-1]) > 1:
+            rows.append(parent_row(rows[-1]))
+        return cls(lambda level, index: rows[level][index])
+
+    def root(self, size: int) -> bytes:
+        return self._subtree(0, size) if size else EMPTY_ROOT
+
+    def frontier(self, size: int) -> "Frontier":
+        return Frontier(size, [self._read(level, index) for level, index in _cover(0, size)])
+
+    def prove_inclusion(self, index: int, size: int) -> list[bytes]:
+        """PATH(index, D[0:size]), section 2.1.3.1."""
+        if not 0 <= index < size:
+            raise BadInput(f"a tree of size {size} has no entry {index}")
+        return self._path(0, index, size)
+
+    def prove_consistency(self, old: int, new: int) -> list[bytes]:
+        """PROOF(old, D[0:new]), section 2.1.4.1: the path of the old tree's last node, and that node."""
+        if not 0 <= old <= new:
+            raise BadInput(f"a tree cannot grow from size {old} to size {new}")
+        if old in (0, new):
+            return []
+        level = (old & -old).bit_length() - 1
+        index = (old >> level) - 1
+        return ([self._read(level, index)] if index else []) + self._path(level, index, new)
+
+    def _path(self, level: int, index: int, size: int) -> list[bytes]:
+        path = []
+        while (size - 1) >> level:
+            start = (index ^ 1) << level
+            if start + (1 << level) <= size:
+                path.append(self._read(level, index ^ 1))
+            elif start < size:
+                path.append(self._subtree(start, size))
+            level, index = level + 1, index >> 1
+        return path
+
+    def _subtree(self, start: int, end: int) -> bytes:
+        """MTH(D[start:end]). Proofs at one size share the ragged right edge, so it is worked out once."""
+        level = (end - start).bit_length() - 1
+        if end - start == 1 << level:
+            return self._read(level, start >> level)
+        if (start, end) not in self._ragged:
+            left = self._read(level, start >> level)
+            self._ragged[start, end] = node_hash(left, self._subtree(start + (1 << level), end))
+        return self._ragged[start, end]
+
+
+class Frontier:
+    """The right edge of a tree: all that is needed to append to it (section 2.1.2)."""
+
+    def __init__(self, size: int = 0, nodes: Iterable[bytes] = ()) -> None:
+        self.size = size
+        self._nodes = list(nodes)
+
+    def append(self, hashed_leaf: bytes) -> list[bytes]:
+        """Add a leaf hash, and return the nodes that end with it, from level 0 up."""
+        completed = [hashed_leaf]
+        carry = self.size
+        while carry & 1:
+            completed.append(node_hash(self._nodes.pop(), completed[-1]))
+            carry >>= 1
+        self._nodes.append(completed[-1])
+        self.size += 1
+        return completed
+
+    def root(self) -> bytes:
+        return _fold(self._nodes)
+
+
+def check_inclusion(hashed_leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> None:
+    """Section 2.1.3.2. `size` and `root` must come from a verified head."""
+    if not 0 <= index < size:
+        raise VerificationFailed(f"a tree of size {size} has no entry {index}")
+    _check_lengths(hashed_leaf, root, *proof)
+    if _climb(hashed_leaf, index, size - 1, proof)[1] != root:
+        raise VerificationFailed(f"the proof does not place entry {index} in the tree of size {size}")
+
+
+def check_consistency(old: int, old_root: bytes, new: int, new_root: bytes, proof: Sequence[bytes]) -> None:
+    """Section 2.1.4.2. No proof starts from size 0: every tree extends the empty one."""
+    if not 0 < old <= new:
+        raise VerificationFailed(f"there is no consistency proof from size {old} to size {new}")
+    _check_lengths(old_root, new_root, *proof)
+    if old == new:
+        linked = not proof and old_root == new_root
+    else:
+        level = (old & -old).bit_length() - 1
+        index = (old >> level) - 1
+        nodes = list(proof) if index else [old_root, *proof]
+        linked = bool(nodes) and _climb(nodes[0], index, (new - 1) >> level, nodes[1:]) == (old_root, new_root)
+    if not linked:
+        raise VerificationFailed(f"the proof does not link the tree of size {old} to the tree of size {new}")
+
+
+def _climb(node: bytes, index: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes]:
+    """Climb from a node to the root. Returns the root of the tree that ends at the node, and of the whole tree.
+
+    `index` and `last` number the node and the last node of its level. The path must have exactly the right length.
+    """
+    prefix = whole = node
+    for sibling in path:
+        if last == 0:
+            raise VerificationFailed("the proof is too long")
+        while index == last and not index & 1:  # a last node with no sibling moves up unchanged
+            index, last = index >> 1, last >> 1
+        if index & 1:
+            grown = sha256(b"\x01" + sibling + whole).digest()
+            prefix = grown if prefix is whole else node_hash(sibling, prefix)
+            whole = grown
+        else:
+            whole = sha256(b"\x01" + whole + sibling).digest()
+        index, last = index >> 1, last >> 1
+    if last:
+        raise VerificationFailed("the proof is too short")
+    return prefix, whole
+
+
+def _check_lengths(*hashes: bytes) -> None:
+    if set(map(len, hashes)) != {HASH_BYTES}:
+        raise VerificationFailed(f"a hash is not {HASH_BYTES} bytes long")

@@ -1,0 +1,200 @@
+"""Whom to trust: c2sp.org/tlog-policy, and the one entrance for heads.
+
+Four directives are ours. They start with `#`, so that other tools read them as comments:
+
+    #monitor VKEY [URL]       a monitor whose countersignature counts
+    #monitor-quorum K         how many of them must sign; default all
+    #max-age SECONDS          how old the witnesses' cosignatures on a current head may be
+    #origin KEY_NAME ORIGIN   for a log whose origin line is not the name of its key
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tlog import _limits
+from tlog._errors import BadInput, VerificationFailed, verifying
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.head import Head
+from tlog._standards.note import Note
+from tlog._standards.signing import Algorithm, Signed, Verifier, check_note
+from tlog._standards.text import parse_decimal
+
+
+class Party(NamedTuple):
+    """A log, a witness or a monitor. A log's name is its origin."""
+
+    name: str
+    key: Verifier
+    url: str | None = None
+
+
+class Group(NamedTuple):
+    threshold: int
+    members: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Policy:
+    logs: tuple[Party, ...]
+    witnesses: tuple[Party, ...] = ()
+    groups: Mapping[str, Group] = field(default_factory=dict)  # each after its members
+    quorum: str | None = None
+    monitors: tuple[Party, ...] = ()
+    monitor_quorum: int = 0
+    max_age: int | None = None
+
+    @staticmethod
+    def parse(data: bytes) -> "Policy":
+        return _Parser().parse(data)
+
+    @property
+    def origins(self) -> list[str]:
+        return list(dict.fromkeys(log.name for log in self.logs))
+
+    def log_keys(self, origin: str) -> list[Verifier]:
+        return [log.key for log in self.logs if log.name == origin]
+
+    def open_head(self, data: bytes, *, witnessed: bool = True) -> Head:
+        """Check that a trusted log signed a head and, unless `witnessed` is false, that a quorum cosigned it.
+
+        Without `witnessed` the head serves only to hold the log to its word, so cosignatures are not read at all:
+        a bad one must not excuse the log.
+        """
+        with verifying("the head"):
+            note = Note.parse(data)
+            said = Checkpoint.parse(note.text)
+            if not (keys := self.log_keys(said.origin)):
+                raise VerificationFailed(f"the head is of the log {said.origin!r}, which the policy does not name")
+            if not (signatures := check_note(note, keys)):
+                raise VerificationFailed(f"the head is not signed by the key that the policy trusts for {said.origin}")
+            cosignatures = check_note(note, (w.key for w in self.witnesses)) if witnessed else []
+        if witnessed and not self.has_quorum(s.by for s in cosignatures):
+            raise VerificationFailed(
+                f"the head of size {said.size} lacks the policy's quorum of witnesses: {len(cosignatures)} cosigned"
+            )
+        return Head(said.origin, said.size, said.root, note.text, tuple(signatures), tuple(cosignatures))
+
+    def has_quorum(self, cosigners: Iterable[Verifier]) -> bool:
+        if self.quorum is None:
+            return True
+        keys = set(cosigners)
+        met = {witness.name for witness in self.witnesses if witness.key in keys}
+        for name, group in self.groups.items():
+            if len(met.intersection(group.members)) >= group.threshold:
+                met.add(name)
+        return self.quorum in met
+
+    def witnessed_since(self, cosignatures: Iterable[Signed]) -> int | None:
+        """The latest time, in seconds, at or after which a whole quorum cosigned: how fresh the head is."""
+        return self._quorum_time(sorted(cosignatures, key=lambda s: -(s.seconds or 0)))
+
+    def witnessed_by(self, cosignatures: Iterable[Signed]) -> int | None:
+        """The earliest time, in seconds, by which a whole quorum had cosigned: how old the head is at least."""
+        return self._quorum_time(sorted((s for s in cosignatures if s.seconds), key=lambda s: s.seconds or 0))
+
+    def _quorum_time(self, ordered: list[Signed]) -> int | None:
+        for count, last in enumerate(ordered, 1):
+            if self.has_quorum(s.by for s in ordered[:count]):
+                return last.seconds
+        return None
+
+
+_FORBIDDEN = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]")
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.logs: list[Party] = []
+        self.witnesses: list[Party] = []
+        self.monitors: list[Party] = []
+        self.groups: dict[str, Group] = {}
+        self.names: set[str] = set()
+        self.grouped: set[str] = set()
+        self.origins: dict[str, str] = {}
+        self.quorum: str | None = None
+        self.numbers: dict[str, int] = {}
+
+    def parse(self, data: bytes) -> Policy:
+        if len(data) > _limits.POLICY_BYTES:
+            raise BadInput(f"a policy has at most {_limits.POLICY_BYTES} bytes")
+        for number, line in enumerate(data.split(b"\n"), 1):
+            try:
+                if _FORBIDDEN.search(line):
+                    raise BadInput("it has a control character")
+                if words := [word.decode(errors="surrogateescape") for word in line.split()]:
+                    self._line(words[0], words[1:])
+            except BadInput as error:
+                raise BadInput(f"policy line {number}: {error}") from None
+        if self.quorum is None:
+            raise BadInput("the policy has no quorum line; to ask for no witnesses, add 'quorum none'")
+        needed = self.numbers.get("#monitor-quorum", len(self.monitors))
+        if needed > len(self.monitors):
+            raise BadInput(f"#monitor-quorum is {needed}, but the policy names {len(self.monitors)} monitors")
+        if "#max-age" in self.numbers and self.quorum == "none":
+            raise BadInput("#max-age needs a quorum of witnesses: only their cosignatures date a head")
+        return Policy(
+            logs=tuple(log._replace(name=self.origins.get(log.name, log.name)) for log in self.logs),
+            witnesses=tuple(self.witnesses),
+            groups=self.groups,
+            quorum=None if self.quorum == "none" else self.quorum,
+            monitors=tuple(self.monitors),
+            monitor_quorum=needed,
+            max_age=self.numbers.get("#max-age"),
+        )
+
+    def _line(self, keyword: str, words: list[str]) -> None:
+        match keyword, words:
+            case "log", [vkey, *url] if len(url) < 2:
+                self._add(self.logs, None, vkey, url)
+            case "witness", [name, vkey, *url] if len(url) < 2:
+                if not self._add(self.witnesses, self._define(name), vkey, url).algorithm.timestamped:
+                    raise BadInput("a witness needs a cosignature key (type 4 or 6)")
+            case "group", [name, threshold, *members] if members:
+                self._group(name, threshold, members)
+            case "quorum", [name]:
+                if self.quorum is not None:
+                    raise BadInput("there is a quorum line already")
+                self.quorum = name if name == "none" else self._known(name)
+            case "#monitor", [vkey, *url] if len(url) < 2:
+                if self._add(self.monitors, None, vkey, url).algorithm is not Algorithm.ED25519_COSIGNATURE:
+                    raise BadInput("a monitor needs an Ed25519 cosignature key, as `tlog-monitor key` prints")
+            case "#monitor-quorum" | "#max-age", [number]:
+                if keyword in self.numbers:
+                    raise BadInput(f"there is a {keyword} line already")
+                self.numbers[keyword] = parse_decimal(number, keyword)
+            case "#origin", [name, *origin] if origin:
+                self.origins[name] = " ".join(origin)
+            case "log" | "witness" | "group" | "quorum" | "#monitor" | "#monitor-quorum" | "#max-age" | "#origin", _:
+                raise BadInput(f"'{keyword}' has the wrong number of words after it")
+            case _ if not keyword.startswith("#"):
+                raise BadInput(f"{keyword[:40]!r} is not log, witness, group or quorum")
+
+    def _add(self, parties: list[Party], name: str | None, vkey: str, url: list[str]) -> Verifier:
+        key = Verifier.parse(vkey)
+        if any(party.key.public_key == key.public_key for party in parties):
+            raise BadInput(f"the key of {key.name} is listed twice")
+        parties.append(Party(name or key.name, key, url[0] if url else None))
+        return key
+
+    def _group(self, name: str, threshold: str, members: list[str]) -> None:
+        for member in members:
+            if self._known(member) in self.grouped:
+                raise BadInput(f"{member!r} is a member of a group already")
+            self.grouped.add(member)
+        needed = {"any": 1, "all": len(members)}.get(threshold) or parse_decimal(threshold, "a group's threshold")
+        if not 1 <= needed <= len(members):
+            raise BadInput(f"a group of {len(members)} cannot have the threshold {needed}")
+        self.groups[self._define(name)] = Group(needed, tuple(members))
+
+    def _define(self, name: str) -> str:
+        if name == "none" or name in self.names:
+            raise BadInput(f"the name {name!r} is taken")
+        self.names.add(name)
+        return name
+
+    def _known(self, name: str) -> str:
+        if name not in self.names:
+            raise BadInput(f"no earlier line defines {name!r}")
+        return name

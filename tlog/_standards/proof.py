@@ -1,0 +1,52 @@
+"""An inclusion proof that stands alone: c2sp.org/tlog-proof."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tlog import _limits
+from tlog._errors import BadInput
+from tlog._standards import merkle
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
+from tlog._standards.text import decode_utf8, from_base64, parse_decimal, parse_hash, to_base64
+
+HEADER = b"c2sp.org/tlog-proof@v1\n"
+
+
+def hash_lines(hashes: Iterable[bytes]) -> str:
+    return "".join(to_base64(digest) + "\n" for digest in hashes)
+
+
+def parse_hash_lines(lines: Sequence[str]) -> tuple[bytes, ...]:
+    if len(lines) > _limits.PROOF_HASHES:
+        raise BadInput(f"a proof has at most {_limits.PROOF_HASHES} hashes")
+    return tuple(parse_hash(line, "a hash of the proof") for line in lines)
+
+
+@dataclass(frozen=True)
+class TlogProof:
+    index: int
+    path: tuple[bytes, ...]
+    note: bytes
+    extra: bytes | None = None  # not authenticated
+
+    def encode(self) -> bytes:
+        extra = "" if self.extra is None else f"extra {to_base64(self.extra)}\n"
+        return HEADER + f"{extra}index {self.index}\n{hash_lines(self.path)}\n".encode() + self.note
+
+    @staticmethod
+    def parse(data: bytes) -> "TlogProof":
+        top, blank, note = data.partition(b"\n\n")
+        if not top.startswith(HEADER) or not blank:
+            raise BadInput("a tlog-proof is its header, an index, hashes, a blank line and a checkpoint")
+        lines = decode_utf8(top, "the proof").split("\n")[1:]
+        extra = from_base64(lines.pop(0)[6:], "the extra line") if lines[0].startswith("extra ") else None
+        if not lines or not lines[0].startswith("index "):
+            raise BadInput("the proof has no index line")
+        return TlogProof(parse_decimal(lines[0][6:], "the index"), parse_hash_lines(lines[1:]), note, extra)
+
+    def check(self, leaf: bytes, policy: Policy) -> Head:
+        """Check that `leaf` is in a tree whose head the policy accepts."""
+        head = policy.open_head(self.note)
+        merkle.check_inclusion(merkle.leaf_hash(leaf), self.index, head.size, self.path, head.root)
+        return head

@@ -1,0 +1,1 @@
+"""What a log, or a mirror of one, keeps on disk."""

@@ -1,0 +1,1 @@
+"""The machine: files, private keys, the clock and outgoing HTTP."""

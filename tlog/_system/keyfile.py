@@ -1,0 +1,58 @@
+"""Private keys on disk: PKCS#8 PEM files that only their owner can read."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tlog._errors import BadInput
+from tlog._standards.ed25519 import PrivateKey
+from tlog._system import files
+
+if TYPE_CHECKING:  # cryptography is slow to load, so `import tlog` does not
+    from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+
+_log = logging.getLogger("tlog")
+
+
+def load_ed25519(path: Path, *, create: bool = False) -> PrivateKey:
+    """With `create`, a missing key is made first. Processes that race all get the same key."""
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    if create and not path.exists():
+        _save(path, Ed25519PrivateKey.generate())
+    key = _load(path)
+    if not isinstance(key, Ed25519PrivateKey):
+        raise BadInput(f"{path} is not an Ed25519 private key")
+    return PrivateKey(key.private_bytes_raw())
+
+
+def load_mldsa44(path: Path, *, create: bool = False) -> bytes:
+    """The seed of an ML-DSA-44 key, for `Signer.mldsa44`."""
+    from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
+
+    if create and not path.exists():
+        _save(path, MLDSA44PrivateKey.generate())
+    key = _load(path)
+    if not isinstance(key, MLDSA44PrivateKey):
+        raise BadInput(f"{path} is not an ML-DSA-44 private key")
+    return key.private_bytes_raw()
+
+
+def _save(path: Path, key: "PrivateKeyTypes") -> None:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    files.make_folder(path.parent)
+    files.write(path, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()), mode=0o600, replace=False)
+
+
+def _load(path: Path) -> "PrivateKeyTypes":
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    lines = files.repair(files.read(path, limit=64 * 1024)).splitlines(keepends=True)
+    if path.stat().st_mode & 0o077:
+        _log.warning("other users can read the private key %s; run: chmod 600 %s", path, path)
+    try:
+        return load_pem_private_key(b"".join(line for line in lines if line != b"\n"), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise BadInput(f"{path} is not an unencrypted PKCS#8 PEM private key") from None
