@@ -1,0 +1,103 @@
+"""Running a command line so that every expected failure is one line of text and the documented exit code."""
+
+import json
+import logging
+import os
+import re
+import signal
+import sys
+from contextlib import suppress
+from itertools import takewhile
+from typing import NoReturn
+
+import click
+
+from tlog._errors import BadInput, Error, Misbehaviour
+from tlog._system import files
+
+_INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 128 + signal.SIGPIPE
+# Controls, line and paragraph separators, marks that change the direction of text, and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text that cannot move the cursor, start a new line or reverse what follows it."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def log_to_stderr(formatter: logging.Formatter, level: int) -> None:
+    """Send this process's log to standard error, in place of wherever it went. `level` applies to our own lines."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("tlog").setLevel(level)
+
+
+class _Remark(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{record.levelname.lower()}: {printable(record.message)}"
+
+
+def run_command(group: click.Group) -> NoReturn:
+    """Run the command that `sys.argv` names, and exit. A command sets its own code with `Context.exit`."""
+    log_to_stderr(_Remark(), logging.WARNING)
+    try:
+        code = _run(group)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        code = _PIPE_CLOSED
+        _discard_output()
+    except OSError as error:
+        failure = files.explain(error, "write the output")
+        code = failure.exit_code
+        _discard_output()
+        click.echo(f"error: {failure}", err=True)
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
+    sys.exit(code)
+
+
+def _run(group: click.Group) -> int:
+    try:
+        result = group.main(standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        code = _report(BadInput(error.format_message(), code="usage"))
+        if isinstance(error, click.UsageError) and error.ctx:
+            click.echo(f"Try '{error.ctx.command_path} --help'.", err=True)
+        return code
+    except click.Abort as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            return _INTERRUPTED
+        return _report(Error("stopped without a yes", code="declined"))
+    except SystemExit as error:
+        if isinstance(error.__context__, BrokenPipeError):  # click exits with 1, which here means "the answer is no"
+            raise error.__context__ from None
+        raise
+    except Error as error:
+        return _report(error)
+    except OSError as error:
+        return _report(files.explain(error, f"use {error.filename}" if error.filename else "go on"))
+    return result if type(result) is int else 0
+
+
+def _report(error: Error) -> int:
+    evidence = error.evidence if isinstance(error, Misbehaviour) else None
+    click.echo(f"error: {printable(str(error))}", err=True)
+    if evidence and evidence not in str(error):
+        click.echo(f"evidence: {printable(evidence)}", err=True)
+    if "--json" in takewhile("--".__ne__, sys.argv[1:]):
+        document: dict[str, str | None] = {"error": error.code, "message": str(error)}
+        if isinstance(error, Misbehaviour):
+            document["evidence"] = evidence
+        click.echo(json.dumps(document))
+    return error.exit_code
+
+
+def _discard_output() -> None:
+    """Python flushes standard output again as it exits, and would complain."""
+    with suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
