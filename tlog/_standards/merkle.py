@@ -12,6 +12,8 @@ from tlog._errors import BadInput, VerificationFailed
 HASH_BYTES = 32
 EMPTY_ROOT = sha256().digest()
 
+_RAGGED_KEPT = 1_024
+
 ReadNode = Callable[[int, int], bytes]
 
 
@@ -113,10 +115,12 @@ class Tree:
         level = (end - start).bit_length() - 1
         if end - start == 1 << level:
             return self._read(level, start >> level)
-        if (start, end) not in self._ragged:
-            left = self._read(level, start >> level)
-            self._ragged[start, end] = node_hash(left, self._subtree(start + (1 << level), end))
-        return self._ragged[start, end]
+        if (root := self._ragged.get((start, end))) is None:
+            root = node_hash(self._read(level, start >> level), self._subtree(start + (1 << level), end))
+            if len(self._ragged) >= _RAGGED_KEPT:
+                self._ragged.clear()
+            self._ragged[start, end] = root
+        return root
 
 
 class Frontier:

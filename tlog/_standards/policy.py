@@ -19,7 +19,7 @@ from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.head import Head
 from tlog._standards.note import Note
 from tlog._standards.signing import Algorithm, Signed, Verifier, check_note
-from tlog._standards.text import parse_decimal
+from tlog._standards.text import decode_utf8, parse_decimal
 
 
 class Party(NamedTuple):
@@ -95,6 +95,8 @@ class Policy:
         return self._quorum_time(sorted((s for s in cosignatures if s.seconds), key=lambda s: s.seconds or 0))
 
     def _quorum_time(self, ordered: list[Signed]) -> int | None:
+        if self.quorum is None:  # no set of witnesses is trusted, so none can date a head
+            return None
         for count, last in enumerate(ordered, 1):
             if self.has_quorum(s.by for s in ordered[:count]):
                 return last.seconds
@@ -134,6 +136,8 @@ class _Parser:
             raise BadInput(f"#monitor-quorum is {needed}, but the policy names {len(self.monitors)} monitors")
         if "#max-age" in self.numbers and self.quorum == "none":
             raise BadInput("#max-age needs a quorum of witnesses: only their cosignatures date a head")
+        if strays := self.origins.keys() - {log.name for log in self.logs}:
+            raise BadInput(f"#origin names the key {min(strays)!r}, which no log line has")
         return Policy(
             logs=tuple(log._replace(name=self.origins.get(log.name, log.name)) for log in self.logs),
             witnesses=tuple(self.witnesses),
@@ -165,7 +169,9 @@ class _Parser:
                     raise BadInput(f"there is a {keyword} line already")
                 self.numbers[keyword] = parse_decimal(number, keyword)
             case "#origin", [name, *origin] if origin:
-                self.origins[name] = " ".join(origin)
+                if name in self.origins:
+                    raise BadInput(f"there is an #origin line for {name!r} already")
+                self.origins[name] = decode_utf8(" ".join(origin).encode(errors="surrogateescape"), "the origin")
             case "log" | "witness" | "group" | "quorum" | "#monitor" | "#monitor-quorum" | "#max-age" | "#origin", _:
                 raise BadInput(f"'{keyword}' has the wrong number of words after it")
             case _ if not keyword.startswith("#"):

@@ -68,7 +68,10 @@ def node_in(hashes: bytes, level: int, index: int) -> bytes:
     """Work out a node from the hashes of the tile that holds it, `tile_of(level, index)`."""
     height = level % HEIGHT
     first = (index << height) % WIDTH * merkle.HASH_BYTES
-    return merkle.root_of(merkle.split_hashes(hashes[first : first + (merkle.HASH_BYTES << height)]))
+    end = first + (merkle.HASH_BYTES << height)
+    if end > len(hashes):
+        raise BadInput(f"the tree is too small to have node {index} at level {level}")
+    return merkle.root_of(merkle.split_hashes(hashes[first:end]))
 
 
 def tile_of(level: int, index: int) -> tuple[int, int]:
@@ -92,8 +95,7 @@ class CheckedTiles:
         return merkle.Tree(lambda level, index: node_in(self.read(*tile_of(level, index)), level, index))
 
     def read(self, level: int, number: int) -> bytes:
-        tile = tile_at(level, number, self._head.size)
-        if tile.width <= 0:
+        if level < 0 or number < 0 or (tile := tile_at(level, number, self._head.size)).width <= 0:
             raise BadInput(f"a tree of size {self._head.size} has no tile {number} at level {level}")
         if tile.width < WIDTH:
             return self._right_edge()[tile]

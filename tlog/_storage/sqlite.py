@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import apsw
@@ -11,6 +11,8 @@ from tlog._errors import BadInput, Error, Unavailable, UpgradeNeeded, Verificati
 from tlog._system import files
 
 _BUSY_MILLISECONDS = 30_000
+# In WAL mode anything less than FULL can lose a commit at power-off, and a lost signed head is a fork.
+_DURABLE = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON"
 
 
 def explain(error: apsw.Error, path: Path) -> Error:
@@ -21,21 +23,24 @@ def explain(error: apsw.Error, path: Path) -> Error:
 
 def connect(path: Path, *, application_id: int, version: int, schema: str | None = None) -> apsw.Connection:
     """Open a database of one kind and format version. With `schema`, make it first if it is not there."""
-    if schema is not None and not path.exists():
+    if schema is not None and not files.exists(path):
         _create(path, f"PRAGMA application_id={application_id}; PRAGMA user_version={version}; {schema}")
-    try:
-        db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
-        db.set_busy_timeout(_BUSY_MILLISECONDS)
-        # In WAL mode anything less than FULL can lose a commit at power-off, and a lost signed head is a fork.
-        db.execute("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON").fetchall()
-        kind, found = db.pragma("application_id"), db.pragma("user_version")
-    except apsw.Error as error:
-        raise explain(error, path) from None
-    if (kind, found) != (application_id, version):
-        db.close()
-        if kind == application_id and found > version:
+    with ExitStack() as on_failure:
+        try:
+            db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
+            on_failure.callback(db.close)
+            db.set_busy_timeout(_BUSY_MILLISECONDS)
+            db.execute(_DURABLE).fetchall()
+            kind, found = db.pragma("application_id"), db.pragma("user_version")
+        except apsw.Error as error:
+            raise explain(error, path) from None
+        if kind != application_id:
+            raise BadInput(f"{path} is some other program's database")
+        if found > version:
             raise UpgradeNeeded(f"{path} has format version {found}, and this release reads {version}: upgrade it")
-        raise BadInput(f"{path} is some other program's database")
+        if found < version:
+            raise BadInput(f"{path} has format version {found}, and this release reads only {version}")
+        on_failure.pop_all()
     return db
 
 
@@ -45,13 +50,14 @@ def _create(path: Path, script: str) -> None:
         if path.exists():
             return
         draft = path.with_name(path.name + ".new")
-        for leftover in ("", "-journal", "-wal", "-shm"):
-            Path(f"{draft}{leftover}").unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+        for suffix in ("-journal", "-wal", "-shm"):  # SQLite would replay a deleted database's journal into this one
+            Path(f"{draft}{suffix}").unlink(missing_ok=True)
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
         os.close(os.open(draft, os.O_CREAT, 0o600))
         try:
-            db = apsw.Connection(str(draft))
-            db.execute(f"BEGIN; {script}; COMMIT; PRAGMA journal_mode=WAL").fetchall()
-            db.close()
+            with closing(apsw.Connection(str(draft))) as db:
+                db.execute(f"{_DURABLE}; BEGIN; {script}\n; COMMIT; PRAGMA journal_mode=WAL").fetchall()
         except apsw.Error as error:
             raise explain(error, path) from None
         draft.rename(path)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable
 from tlog._standards.policy import Policy
 
@@ -38,6 +39,11 @@ def explained(doing: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise explain(error, doing) from None
+
+
+def exists(path: Path) -> bool:
+    with explained(f"look for {path}"):
+        return path.exists()
 
 
 def read(path: StrPath, limit: int | None = None) -> bytes:
@@ -76,7 +82,7 @@ def repair_note(data: bytes) -> bytes:
 
 
 def read_policy(path: StrPath) -> Policy:
-    data = repair(read(path))
+    data = repair(read(path, limit=4 * _limits.POLICY_BYTES))  # room for the widest encoding
     try:
         return Policy.parse(data)
     except BadInput as error:
@@ -85,10 +91,10 @@ def read_policy(path: StrPath) -> Policy:
 
 def make_folder(path: Path, mode: int = 0o700) -> None:
     """Make a folder and any missing parents, durably."""
-    if not path.is_dir():
-        if path.parent != path:
-            make_folder(path.parent, 0o777)
-        with explained(f"make the folder {path}"):
+    with explained(f"make the folder {path}"):
+        if not path.is_dir():
+            if path.parent != path:
+                make_folder(path.parent, 0o777)
             path.mkdir(mode, exist_ok=True)
             sync_folder(path.parent)
 
@@ -96,14 +102,19 @@ def make_folder(path: Path, mode: int = 0o700) -> None:
 def write(path: StrPath, data: bytes, *, mode: int = 0o666, replace: bool = True) -> bool:
     """Write a whole file durably: a crash leaves the old file or the new one.
 
+    A replaced file gains no permissions, and a link to it stays a link.
     Without `replace`, an existing file wins, even against a race, and the result is False.
     """
     path = Path(path)
-    draft = path.parent / f".{secrets.token_hex(8)}.tmp"
+    written = True
     with explained(f"write {path}"):
-        if replace and path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
-            path.write_bytes(data)
-            return True
+        if replace and path.exists():
+            if not path.is_file():  # a pipe or a device is written to, never replaced
+                path.write_bytes(data)
+                return True
+            path = path.resolve()
+            mode &= path.stat().st_mode
+        draft = path.parent / f".{secrets.token_hex(8)}.tmp"
         try:
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 file.write(data)
@@ -114,11 +125,11 @@ def write(path: StrPath, data: bytes, *, mode: int = 0o666, replace: bool = True
             else:
                 os.link(draft, path)
         except FileExistsError:
-            return False
+            written = False
         finally:
             draft.unlink(missing_ok=True)
-        sync_folder(path.parent)
-    return True
+        sync_folder(path.parent)  # the loser of a race also relies on the file, perhaps before the winner syncs
+    return written
 
 
 def sync(descriptor: int) -> None:
@@ -149,7 +160,11 @@ def locked(path: Path, *, busy: str | None = None) -> Iterator[int]:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
         except BlockingIOError:
             raise Unavailable(str(busy)) from None
-        yield descriptor
+        except OSError as error:
+            raise explain(error, f"lock {path}") from None
+        try:
+            yield descriptor
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the descriptor
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the descriptor
         os.close(descriptor)

@@ -18,7 +18,7 @@ def load_ed25519(path: Path, *, create: bool = False) -> PrivateKey:
     """With `create`, a missing key is made first. Processes that race all get the same key."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    if create and not path.exists():
+    if create and not files.exists(path):
         _save(path, Ed25519PrivateKey.generate())
     key = _load(path)
     if not isinstance(key, Ed25519PrivateKey):
@@ -30,7 +30,7 @@ def load_mldsa44(path: Path, *, create: bool = False) -> bytes:
     """The seed of an ML-DSA-44 key, for `Signer.mldsa44`."""
     from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
-    if create and not path.exists():
+    if create and not files.exists(path):
         _save(path, MLDSA44PrivateKey.generate())
     key = _load(path)
     if not isinstance(key, MLDSA44PrivateKey):

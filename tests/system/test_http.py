@@ -1,0 +1,237 @@
+import gzip
+import os
+import random
+import socket
+import socketserver
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import parse_headers
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tlog._errors import BadInput, Unavailable
+from tlog._system.http import Endpoint, normal_url
+
+GZIP = "Content-Encoding: gzip"
+OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+
+
+def reply(body=b"", *headers, status=200):
+    return "\r\n".join([f"HTTP/1.1 {status} X", f"Content-Length: {len(body)}", *headers, "", ""]).encode() + body
+
+
+class Handler(socketserver.StreamRequestHandler):
+    def handle(self):
+        server = self.server
+        server.connections += 1
+        with suppress(OSError):
+            while line := self.rfile.readline().decode():
+                headers = parse_headers(self.rfile)
+                body = self.rfile.read(int(headers.get("Content-Length", 0)))
+                server.requests.append((line.strip(), headers, body))
+                for piece in server.answer(body) if callable(server.answer) else [server.answer]:
+                    self.wfile.write(piece)
+                if server.hang_up:
+                    return
+
+
+@pytest.fixture
+def server():
+    """Sends `answer`, or the pieces that it yields, to each request."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        server.answer, server.hang_up, server.connections, server.requests = reply(b"ok"), False, 0, []
+        server.url, server.done = f"http://127.0.0.1:{server.server_address[1]}", threading.Event()
+        threading.Thread(target=server.serve_forever, args=[0.002]).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def endpoint(server):
+    with closing(Endpoint(server.url + "/base/")) as endpoint:
+        yield endpoint
+
+
+def get(endpoint, limit=100, **options):
+    return endpoint.request("GET", "file", limit=limit, **options)
+
+
+def test_requests_share_a_connection_until_it_is_closed(server, endpoint):
+    assert endpoint.request("POST", "add", b"data", limit=2, headers={"X-Test": "1"}).body == b"ok"
+    assert endpoint.request("GET", "", limit=2).status == 200
+    (line, headers, body), (second, _, _) = server.requests
+    assert (line, body, second) == ("POST /base/add HTTP/1.1", b"data", "GET /base HTTP/1.1")
+    assert (headers["X-Test"], headers["Accept-Encoding"], server.connections) == ("1", "gzip, identity", 1)
+    endpoint.close()
+    assert (get(endpoint).body, server.connections) == (b"ok", 2)
+
+
+def test_a_stale_connection_is_replaced(server, endpoint):
+    server.hang_up = True
+    assert [get(endpoint).body for _ in range(3)] == [b"ok"] * 3
+    assert server.connections == 3
+
+
+def test_a_forked_child_makes_its_own_connection(server, endpoint, monkeypatch):
+    get(endpoint)
+    child = os.getpid() + 1
+    monkeypatch.setattr(os, "getpid", lambda: child)
+    assert (get(endpoint).body, server.connections) == (b"ok", 2)
+
+
+def test_threads_get_their_own_answers(server, endpoint):
+    server.answer = lambda body: [reply(body)]
+    bodies = [b"%d" % number for number in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda body: endpoint.request("POST", "", body, limit=9).body, bodies)) == bodies
+    assert server.connections <= 4
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pytest.param(reply, id="length"),
+        pytest.param(lambda body: OK + b"\r\n" + body, id="until closed"),
+        pytest.param(lambda body: CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body), id="chunked"),
+        pytest.param(lambda body: reply(gzip.compress(body), GZIP), id="gzip"),
+    ],
+)
+def test_the_limit_is_exact_even_for_bytes_that_do_not_compress(server, endpoint, frame):
+    tile = random.Random(0).randbytes(8_192)
+    server.answer, server.hang_up = frame(tile), True
+    assert get(endpoint, 8_192).body == tile
+    with pytest.raises(Unavailable, match="over the limit"):
+        get(endpoint, 8_191)
+
+
+@pytest.mark.parametrize("kind", ["gzip bomb", "negative chunk", "endless chunk", "endless body"])
+def test_a_flood_does_not_fill_memory(server, endpoint, kind):
+    block = bytes(64 * 1024)
+    starts = {"negative chunk": CHUNKED + b"-1\r\n", "endless chunk": CHUNKED + b"ffffffff\r\n"}
+    if kind == "gzip bomb":
+        pieces = [reply(gzip.compress(block * 128), GZIP)]
+    else:
+        pieces = [starts.get(kind, OK + b"\r\n"), *[block] * 128]
+    server.answer, server.hang_up = lambda _: pieces, True
+    tracemalloc.start()
+    try:
+        with pytest.raises(Unavailable, match="limit"):
+            get(endpoint, 20_000)
+        assert tracemalloc.get_traced_memory()[1] < 4_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        pytest.param(b"", id="nothing"),
+        pytest.param(b"hello\r\n\r\n", id="not HTTP"),
+        pytest.param(reply(b"whole")[:-1], id="cut body"),
+        pytest.param(CHUNKED + b"2\r\nok\r\n", id="cut chunks"),
+        pytest.param(OK + b"Content-Length: 99999999999999999999\r\n\r\n", id="huge length"),
+        pytest.param(reply(gzip.compress(b"whole")[:-1], GZIP), id="cut gzip"),
+        pytest.param(reply(gzip.compress(b"half") * 2, GZIP), id="more after gzip"),
+        pytest.param(reply(b"plain", GZIP), id="not gzip"),
+        pytest.param(reply(b"?", "Content-Encoding: br"), id="unknown encoding"),
+        pytest.param(reply(status=103), id="interim"),
+    ],
+)
+def test_a_broken_reply_is_an_outage_that_passes(server, endpoint, answer):
+    server.answer, server.hang_up = answer, True
+    with pytest.raises(Unavailable):
+        get(endpoint)
+    assert len(server.requests) == 1
+    server.answer = reply(b"ok")
+    assert get(endpoint).body == b"ok"
+
+
+@pytest.mark.parametrize("start", [OK + b"X-Slow: ", OK + b"Content-Length: 100\r\n\r\n"], ids=["header", "body"])
+def test_a_slow_drip_meets_the_deadline(server, endpoint, start):
+    def drip(_):
+        yield start
+        for _ in range(100):
+            server.done.wait(0.02)
+            yield b"x"
+
+    server.answer, server.hang_up = drip, True
+    with pytest.raises(Unavailable, match="timed out"):
+        get(endpoint, timeout=0.15)
+
+
+def test_silence_meets_the_deadline_and_is_not_retried(server, endpoint):
+    get(endpoint)
+    server.answer = b""
+    with pytest.raises(Unavailable, match="timed out"):
+        get(endpoint, timeout=0.05)
+    assert server.connections == 1
+
+
+def test_a_refused_connection_is_an_outage():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(Unavailable, match="no answer from"):
+            get(Endpoint(f"http://127.0.0.1:{reserved.getsockname()[1]}", timeout=2))
+
+
+def test_no_redirect_or_proxy_is_followed(server, endpoint, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "")
+    server.answer = reply(b"", f"Location: {server.url}/elsewhere", status=302)
+    assert get(endpoint).status == 302
+    assert [line for line, _, _ in server.requests] == ["GET /base/file HTTP/1.1"]
+
+
+def test_a_long_error_page_still_gives_its_status(server, endpoint):
+    server.answer = reply(b"x" * 10_000, status=404)
+    assert get(endpoint, 8_192).status == 404
+
+
+def test_a_reply_with_no_body_is_not_unzipped(server, endpoint):
+    server.answer = reply(b"", GZIP, status=304)
+    assert get(endpoint).status == 304
+
+
+@pytest.mark.parametrize(
+    ("url", "normal"),
+    [
+        ("http://log.example", "http://log.example:80"),
+        (" HTTPS://Log.Example/Path//\n", "https://log.example:443/Path"),
+        ("http://log.example:0080/", "http://log.example:80"),
+        ("http://[::1]:8000/a", "http://[::1]:8000/a"),
+        ("https://bücher.example/é x%20", "https://xn--bcher-kva.example:443/%C3%A9%20x%20"),
+    ],
+)
+def test_url_spellings(url, normal):
+    assert normal_url(url) == normal_url(normal) == normal
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        *["", "log.example", "ftp://log.example", "file:///log", "http://", "http://a b", "http://a..b", "http://[::1"],
+        *[f"http://log.example{rest}" for rest in (":0", ":65536", ":port", "/?q", "/#f", "/\udcff", "\0")],
+        *["http://user:secret@log.example", "http://:secret@log.example", "http://[::1]8000", "http://[v1.a]"],
+    ],
+    ids=ascii,
+)
+def test_malformed_urls(url):
+    with pytest.raises(BadInput) as refusal:
+        normal_url(url)
+    assert "secret" not in str(refusal.value)
+
+
+@given(st.text("aZ1.:/[]%@ é\\", max_size=12) | st.text())
+def test_a_normal_url_is_its_own_normal_form(rest):
+    try:
+        normal = normal_url("http://" + rest)
+    except BadInput:
+        return
+    assert normal_url(normal) == normal
