@@ -1,0 +1,166 @@
+"""One page of an answer: a signed statement, its rows, and their proofs. See `spec/evidence.md`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from tlog._errors import VerificationFailed, verifying
+from tlog._memory import codec, times
+from tlog._memory.entries import Entry
+from tlog._memory.names import Ref, covers
+from tlog._memory.proofs import Proofs, Proved
+from tlog._memory.query import BY_KEY, OF_ENTRIES, STATE, Cursor, Row, beyond, digest
+from tlog._memory.statement import Statement
+from tlog._memory.versions import Memory, Version
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.head import Head
+from tlog._standards.note import Note
+from tlog._standards.policy import Policy
+from tlog._standards.signing import Signed, check_note
+
+
+class Answer(NamedTuple):
+    """As it came: nothing in it is checked yet."""
+
+    note: bytes
+    rows: Sequence[Row]
+    proofs: Proofs
+
+    def wire(self) -> object:
+        return self.note, self.rows, self.proofs.wire()
+
+    @staticmethod
+    def read(value: Any) -> "Answer":
+        note, rows, proofs = codec.array(value, "an answer", 3)
+        rows = tuple(map(Row.read, codec.array(rows, "the rows")))
+        return Answer(codec.binary(note, "the statement"), rows, Proofs.read(proofs))
+
+
+@dataclass(frozen=True)
+class Page:
+    """Made only by `open_answer`. Each version is proved; that they are the right ones is its signers' word."""
+
+    answer: Answer
+    statement: Statement
+    proved: Proved
+    by_log: bool
+    monitors: tuple[Signed, ...]
+    versions: tuple[Version, ...]
+
+    def memories(self) -> list[Memory]:
+        statement, query = self.statement, self.statement.query
+        grouped = {key: tuple(group) for key, group in groupby(self.versions, lambda version: version.key)}
+        next_start = None
+        if query.key is not None:
+            grouped.setdefault(query.key, ())
+            next_start = times.NEVER if statement.next_start is None else statement.next_start
+        return [
+            Memory(
+                key=key,
+                size=statement.size,
+                valid_at=times.to_datetime(statement.valid),
+                versions=versions,
+                _root=statement.head.root,
+                _head_size=statement.head.size,
+                _filtered=bool(query.writers),
+                _next_start=next_start,
+            )
+            for key, versions in grouped.items()
+        ]
+
+
+def open_answer(answer: Answer, head: Head, policy: Policy, known: dict[int, Entry] | None = None) -> Page:
+    """The steps are those of `spec/evidence.md`, "Checking a page"."""
+    with verifying("the answer"):
+        # 1. The log or a trusted monitor signed the statement, and it is about this head.
+        note = Note.parse(answer.note)
+        statement = Statement.parse(note.text)
+        by_log = check_note(note, (key for key in policy.log_keys(head.origin) if not key.algorithm.timestamped))
+        monitors = check_note(note, (monitor.key for monitor in policy.monitors))
+        if not by_log and not monitors:
+            raise VerificationFailed("the statement is signed neither by the log nor by a monitor in the policy")
+        if statement.head != Checkpoint(head.origin, head.size, head.root):
+            raise VerificationFailed("the statement is about another head than the one that came with it")
+        # 2. The rows are the ones that were signed.
+        if digest(list(answer.rows)) != statement.digest:
+            raise VerificationFailed("the answer does not match the digest in its statement")
+        # 3. The size goes with the time.
+        proved = Proved(head, answer.proofs, known)
+        _check_boundary(statement, proved)
+        # 4. Each row is proved, and 5. belongs in this answer.
+        if any(ref.entry >= statement.size for row in answer.rows for ref in (row.ref, *row.marks)):
+            raise VerificationFailed("the answer uses an entry beyond the size that it speaks of")
+        versions: tuple[Version, ...] = ()
+        if statement.query.select in OF_ENTRIES:
+            _check_entries(statement, answer.rows, proved)
+        else:
+            versions = tuple(proved.version(row.ref, row.marks) for row in answer.rows)
+            for row, version in zip(answer.rows, versions, strict=True):
+                _check_belongs(statement, row, version)
+        _check_order(statement, answer.rows, versions)
+        if statement.query.select in STATE:
+            _check_live(statement, answer.rows, versions)
+    return Page(answer, statement, proved, bool(by_log), tuple(monitors), versions)
+
+
+def _check_boundary(statement: Statement, proved: Proved) -> None:
+    size, at = statement.size, statement.at
+    if at is not None and size < statement.head.size:
+        too_many = size > 0 and proved.included(size - 1).logged_at > at
+        if too_many or proved.included(size).logged_at <= at:
+            raise VerificationFailed(f"the log did not have {size} entries at {times.show(at)}")
+
+
+def _check_entries(statement: Statement, rows: Sequence[Row], proved: Proved) -> None:
+    query = statement.query
+    for row in rows:
+        body = proved.entry(row.ref.entry).body
+        if body.kind != row.status or (query.select == "marks" and query.writers and body.writer not in query.writers):
+            raise VerificationFailed(f"entry {row.ref.entry} does not belong in the answer")
+        if query.select == "marks":
+            proved.target(row.ref)
+
+
+def _check_belongs(statement: Statement, row: Row, version: Version) -> None:
+    query = statement.query
+    asked_for = (
+        covers(query.prefixes, version.key)
+        and query.key in (None, version.key)
+        and (not query.writers or version.writer in query.writers)
+        and (query.select != "version" or row.ref == query.ref)
+        and (query.select != "derived" or str(query.ref) in version.derived_from)
+    )
+    if not asked_for:
+        raise VerificationFailed(f"version {row.ref} is not what was asked for")
+    if row.status != version.status:
+        raise VerificationFailed(f"version {row.ref} is {version.status}, not {row.status[:20]!r}")
+    if statement.at is not None and version.logged_at > times.to_datetime(statement.at):
+        raise VerificationFailed(f"version {row.ref} was logged after the time asked about")
+
+
+def _check_order(statement: Statement, rows: Sequence[Row], versions: Sequence[Version]) -> None:
+    after, through = statement.query.after, statement.through
+    places: list[tuple[Cursor, Ref]] = [(row.ref.entry, row.ref) for row in rows]
+    if statement.query.select in BY_KEY:
+        places = [(version.key, row.ref) for version, row in zip(versions, rows, strict=True)]
+    codec.ascending(places, "the list of rows", len(places))
+    starts_early = places and after is not None and not beyond(places[0][0], after)
+    if starts_early or (places and through is not None and beyond(places[-1][0], through)):
+        raise VerificationFailed("the answer has a row from outside its page")
+
+
+def _check_live(statement: Statement, rows: Sequence[Row], versions: Sequence[Version]) -> None:
+    """What the versions shown say against each other. Only a monitor can tell if one was left out."""
+    valid = times.to_datetime(statement.valid)
+    if statement.next_start is not None and statement.next_start <= statement.valid:
+        raise VerificationFailed("the statement puts the key's next version in the past")
+    for _, group in groupby(zip(rows, versions, strict=True), lambda pair: pair[1].key):
+        oldest, writers = None, set()
+        for row, version in group:
+            if version.retracted_by or valid < version.valid_from or (version.valid_to and valid >= version.valid_to):
+                raise VerificationFailed(f"version {row.ref} does not hold at the time asked about")
+            oldest = row.ref.entry if oldest is None else oldest
+            if version.basis > oldest or (not version.basis and version.writer in writers):
+                raise VerificationFailed(f"the answer has a version that {row.ref} supersedes")
+            writers.add(version.writer)

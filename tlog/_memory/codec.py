@@ -1,0 +1,97 @@
+"""Canonical msgpack: nil, integers, strings, bytes and arrays, each in its shortest form. See `spec/entries.md`."""
+
+import threading
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import msgpack
+
+from tlog import _limits
+from tlog._errors import BadInput
+
+T = TypeVar("T")
+
+MAX_INTEGER = (1 << 63) - 1
+_SMALL = 64 * _limits.KIB
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.packer = msgpack.Packer()
+
+
+_local = _Local()
+
+
+def pack(value: object) -> bytes:
+    try:
+        packed: bytes = (_local.packer.pack)(value)
+    except UnicodeEncodeError:
+        raise BadInput("some text is not valid Unicode: it has a lone surrogate") from None
+    except OverflowError:
+        raise BadInput("a number is out of range") from None
+    if len(packed) > _SMALL:  # a packer keeps the largest buffer that it ever needed
+        _local.packer = msgpack.Packer()
+    return packed
+
+
+def unpack(data: bytes, what: str, longest: int = _limits.ARRAY_ITEMS) -> Any:
+    """Decode bytes that re-encode to themselves. The caller checks every field's type, which bounds the nesting."""
+    budget = 256 * longest
+
+    def count(items: Any) -> Any:  # a byte on the wire can become a whole object in memory
+        nonlocal budget
+        budget -= len(items) + 1
+        if budget < 0:
+            raise ValueError("too many elements")
+        return items
+
+    try:
+        value = msgpack.unpackb(
+            data,
+            use_list=False,
+            max_array_len=min(longest, len(data)),
+            max_map_len=0,
+            max_ext_len=0,
+            list_hook=count if len(data) > 256 * longest else None,
+        )
+        canonical = pack(value) == data
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise BadInput(f"{what} is not msgpack of the right shape ({error or 'too deep'})") from None
+    if not canonical:
+        raise BadInput(f"{what} is not in the canonical encoding")
+    return value
+
+
+def array(value: Any, what: str, length: int | None = None) -> tuple[Any, ...]:
+    if type(value) is not tuple or (length is not None and len(value) != length):
+        raise BadInput(f"{what} must be an array" + ("" if length is None else f" of {length}"))
+    return value
+
+
+def integer(value: Any, what: str, low: int = 0, high: int = MAX_INTEGER) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise BadInput(f"{what} must be an integer from {low} to {high}")
+    return value
+
+
+def binary(value: Any, what: str, length: int | None = None) -> bytes:
+    if type(value) is not bytes or (length is not None and len(value) != length):
+        raise BadInput(f"{what} must be " + ("bytes" if length is None else f"{length} bytes"))
+    return value
+
+
+def text(value: Any, what: str) -> str:
+    if type(value) is not str:
+        raise BadInput(f"{what} must be a string")
+    return value
+
+
+def ascending(values: Sequence[T], what: str, most: int) -> tuple[T, ...]:
+    """A set has one spelling: sorted, with nothing twice."""
+    if len(values) > most:
+        raise BadInput(f"{what} has {len(values)} members, and the limit is {most}")
+    if any(a >= b for a, b in pairwise(values)):  # type: ignore[operator]
+        raise BadInput(f"{what} must be sorted, with nothing twice")
+    return tuple(values)

@@ -1,0 +1,162 @@
+"""Working out an answer. The log does it to reply; a monitor and a judge do it again to test the log's statement."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tlog import _limits
+from tlog._memory import state
+from tlog._memory.entries import Contradict, Items, Revoke
+from tlog._memory.history import Fact, Index, change_at, is_version
+from tlog._memory.items import DELETE, Change
+from tlog._memory.names import Ref, covers
+from tlog._memory.query import Cursor, Query, Row, beyond, digest
+from tlog._memory.statement import Statement
+from tlog._standards.checkpoint import Checkpoint
+
+Groups = Iterator[tuple[Cursor, list[Row]]]  # one for each key or entry that was looked at, even if it gave no rows
+
+
+def answer(
+    index: Index, head: Checkpoint, size: int, at: int | None, valid: int, query: Query
+) -> tuple[Statement, list[Row]]:
+    """The next page of the answer."""
+    search = _Search(index, size, valid, query)
+    rows: list[Row] = []
+    through = last = None
+    for looked_at, (cursor, found) in enumerate(search.groups()):
+        if len(rows) >= _limits.PAGE_ROWS or looked_at >= _limits.PAGE_SCAN:
+            through = last
+            break
+        rows += found
+        last = cursor
+    return Statement(head, size, at, valid, query, through, search.next_start(), digest(rows)), rows
+
+
+def fault_in(statement: Statement, index: Index) -> str | None:
+    """What is false in a statement, if anything. `index` must hold `entries_needed(statement)` entries of its head."""
+    size, at = statement.size, statement.at
+    if at is not None and size and index.logged_at(size - 1) > at:
+        return f"it counts entry {size - 1}, which was logged after its time"
+    if at is not None and size < statement.head.size and index.logged_at(size) <= at:
+        return f"it leaves out entry {size}, which was logged by its time"
+    search = _Search(index, size, statement.valid, statement.query)
+    rows: list[Row] = []
+    for cursor, found in search.groups():
+        if statement.through is not None and beyond(cursor, statement.through):
+            break
+        rows += found
+    if digest(rows) != statement.digest:
+        return "its digest is not that of the true answer"
+    if search.next_start() != statement.next_start:
+        return "it gives the wrong start for the key's next version"
+    return None
+
+
+def entries_needed(statement: Statement) -> int:
+    return min(statement.size + 1, statement.head.size)
+
+
+def size_at(index: Index, at: int, size: int) -> int:
+    """How many of the first `size` entries were logged by `at`."""
+    low, high = 0, size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if index.logged_at(middle) <= at else (low, middle)
+    return low
+
+
+class _Search:
+    def __init__(self, index: Index, size: int, valid: int, query: Query) -> None:
+        self.index, self.size, self.valid, self.query = index, size, valid, query
+        self.start = query.after + 1 if isinstance(query.after, int) else 0
+        self.key, self.ref = query.key or "", query.ref or Ref(0, 0)
+        pairs = ((i, index.entry(i).body.details) for i in index.contradictions(size))
+        self.contradictions = {i: pair for i, pair in pairs if isinstance(pair, Contradict)}
+
+    def groups(self) -> Groups:
+        select: Groups = getattr(self, f"_{self.query.select}")()
+        return select
+
+    def next_start(self) -> int | None:
+        if self.query.select != "key" or self.query.writers:
+            return None
+        return state.next_start(self.index, self.key, self.size, self.valid)
+
+    def _key(self) -> Groups:
+        yield self.key, [self._row(fact.ref, fact.deleted) for fact in self._live(self.key)]
+
+    def _prefix(self, least: int = 1) -> Groups:
+        for key in self._keys():
+            facts = self._live(key)
+            listed = len(facts) >= least and not all(fact.deleted for fact in facts)
+            yield key, [self._row(fact.ref, fact.deleted) for fact in facts if listed]
+
+    def _contested(self) -> Groups:
+        return self._prefix(least=2)
+
+    def _history(self) -> Groups:
+        for fact in self.index.oldest_first(self.key, self.start, self.size):
+            yield fact.entry, [self._row(fact.ref, fact.deleted)]
+
+    def _version(self) -> Groups:
+        if self.ref.entry < self.size and is_version(self.index, self.ref):
+            yield self.ref.entry, self._rows_in_scope(self.ref, change_at(self.index, self.ref))
+
+    def _derived(self) -> Groups:
+        for entry, refs in groupby(self.index.children(self.ref, self.start, self.size), lambda ref: ref.entry):
+            yield entry, [row for ref in refs for row in self._rows_in_scope(ref, change_at(self.index, ref))]
+
+    def _changes(self) -> Groups:
+        for entry in range(self.start, self.size):
+            body = self.index.entry(entry).body
+            items = self.index.items(entry) if body.kind == "write" and self._asked_about(body.writer) else ()
+            changes = enumerate(map(Change.parse, items))
+            yield entry, [row for i, change in changes for row in self._rows_in_scope(Ref(entry, i), change)]
+
+    def _marks(self) -> Groups:
+        for entry in range(self.start, self.size):
+            body = self.index.entry(entry).body
+            wanted = body.kind != "write" and self._asked_about(body.writer)
+            length = body.details.length if wanted and isinstance(body.details, Items) else 0
+            yield entry, [Row(Ref(entry, position), body.kind) for position in range(length)]
+
+    def _authority(self) -> Groups:
+        authority = self.index.authority
+        for entry in authority.entries:
+            if self.start <= entry.place < self.size:
+                details = entry.body.details
+                grants = details.grants if isinstance(details, Revoke) else (entry.place,)
+                concerned = (authority.grants[i].name for i in grants if i in authority.grants)
+                listed = not self.query.writers or any(name in self.query.writers for name in concerned)
+                yield entry.place, [Row(Ref(entry.place, 0), entry.body.kind)] if listed else []
+
+    def _asked_about(self, writer: str) -> bool:
+        return not self.query.writers or writer in self.query.writers
+
+    def _keys(self) -> Iterator[str]:
+        after = self.query.after if isinstance(self.query.after, str) else ""
+        below = ""
+        if self.query.prefixes:
+            if (prefix := self.query.prefixes[0]) > after:
+                yield prefix
+            below = prefix + "/"
+        key = self.index.next_key(max(after, below))
+        while key is not None and key.startswith(below):
+            yield key
+            key = self.index.next_key(key)
+
+    def _live(self, key: str) -> list[Fact]:
+        return state.live(self.index, key, self.size, self.valid, frozenset(self.query.writers) or None)
+
+    def _rows_in_scope(self, ref: Ref, change: Change) -> list[Row]:
+        return [self._row(ref, change.op == DELETE)] if covers(self.query.prefixes, change.key) else []
+
+    def _row(self, ref: Ref, deleted: int) -> Row:
+        standing = state.Standing.of(self.index.marks(ref, self.size))
+        marks = [Ref(mark.entry, mark.position) for mark in standing if mark]
+        if self.contradictions:
+            lowest = min(pair.first.entry for pair in self.contradictions.values())
+            lineage = state.lineage(self.index, ref, lowest)
+            flags = [Ref(i, 0) for i, pair in self.contradictions.items() if ref in pair or lineage.issuperset(pair)]
+            marks += flags[: _limits.ROW_CONTRADICTIONS]
+        return Row(ref, "deleted" if deleted else "live", tuple(sorted(marks)))

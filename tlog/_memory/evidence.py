@@ -1,0 +1,98 @@
+"""An evidence file: what a key or a prefix contained, to be checked offline. See `spec/evidence.md`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from tlog import _limits
+from tlog._errors import BadInput, VerificationFailed, verifying
+from tlog._memory import codec
+from tlog._memory.answer import Answer, Page, open_answer
+from tlog._memory.entries import Entry
+from tlog._standards import merkle
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
+
+HEADER = b"memory-tlog/evidence@v1\n"
+
+
+class Sighting(NamedTuple):
+    """An earlier cosigned head, and the consistency proof from it to the evidence's head."""
+
+    note: bytes
+    proof: bytes
+
+
+@dataclass(frozen=True)
+class OpenEvidence:
+    head: Head
+    pages: tuple[Page, ...]
+    closed: bool  # an entry logged after the time asked about is shown, so no more can be logged by then
+    seen_by: int | None  # seconds: by then a quorum of witnesses had cosigned a head that covers the answer
+    monitors: dict[str, int]  # each trusted monitor that signed every page, and when it last signed, in seconds
+
+
+def encode_evidence(head: Head, answers: Sequence[Answer], sighting: Sighting | None) -> bytes:
+    pages = [codec.pack(answer.wire()) for answer in answers]
+    data = HEADER + codec.pack((head.note, sighting, pages))
+    return data + sha256(data).digest()
+
+
+def open_evidence(data: bytes, policy: Policy) -> OpenEvidence:
+    """The steps are those of `spec/evidence.md`, "Checking an evidence file"."""
+    with verifying("the evidence"):
+        # 1. The file is whole. Without the checksum, damage to a signer's name would pass for a weaker claim.
+        if not data.startswith(HEADER) or sha256(data[:-32]).digest() != data[-32:]:
+            raise BadInput("its checksum is wrong: the file was damaged or cut short")
+        note, sighting, packed = codec.array(_unpack(data[len(HEADER) : -32]), "it", 3)
+        # 2. The head is trusted, and 3. so is each page.
+        head = policy.open_head(codec.binary(note, "the head"))
+        known: dict[int, Entry] = {}
+        answers = (Answer.read(_unpack(codec.binary(page, "a page"))) for page in codec.array(packed, "the pages"))
+        pages = tuple(open_answer(answer, head, policy, known) for answer in answers)
+        # 4. The pages are one whole answer.
+        _check_complete(pages)
+        # 5. Enough monitors vouch for all of it.
+        signers = set.intersection(*({signed.by for signed in page.monitors} for page in pages))
+        if len(signers) < policy.monitor_quorum:
+            raise VerificationFailed(
+                f"the policy asks for {policy.monitor_quorum} of its monitors to vouch, and {len(signers)} did"
+            )
+        if not signers and not all(page.by_log for page in pages):
+            raise VerificationFailed("neither the log nor any one monitor signed every page")
+        monitors = {s.by.name: s.seconds or 0 for page in pages for s in page.monitors if s.by in signers}
+        # 6. When others had seen this state.
+        first = pages[0].statement
+        seen = head if sighting is None else _open_sighting(sighting, head, first.size, policy)
+    closed = first.at is not None and first.size < head.size
+    return OpenEvidence(head, pages, closed, policy.witnessed_by(seen.cosignatures), monitors)
+
+
+def _unpack(data: bytes) -> Any:
+    return codec.unpack(data, "it", _limits.REPLY_ARRAY_ITEMS)
+
+
+def _check_complete(pages: Sequence[Page]) -> None:
+    if not pages or pages[0].statement.query.select not in ("key", "prefix"):
+        raise VerificationFailed("the evidence does not say what a key or a prefix contained")
+    if pages[0].statement.query.after is not None or pages[-1].statement.through is not None:
+        raise VerificationFailed("the evidence lacks its first or its last page")
+    for before, page in pairwise(page.statement for page in pages):
+        follows = before.through is not None and page.query == replace(before.query, after=before.through)
+        if not follows or (page.size, page.valid) != (before.size, before.valid):
+            raise VerificationFailed("the pages of the evidence do not follow one another")
+
+
+def _open_sighting(value: Any, head: Head, size: int, policy: Policy) -> Head:
+    note, proof = codec.array(value, "the earlier head", 2)
+    earlier = policy.open_head(codec.binary(note, "the earlier head"), witnessed=False)
+    if earlier.origin != head.origin or earlier.size < size:
+        raise VerificationFailed("the earlier head does not cover the answer")
+    hashes = merkle.split_hashes(codec.binary(proof, "a proof"))
+    merkle.check_consistency(earlier.size, earlier.root, head.size, head.root, hashes)
+    try:
+        return policy.open_head(note)
+    except VerificationFailed:  # its witnesses are not this policy's, so it dates nothing
+        return head

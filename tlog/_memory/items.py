@@ -1,0 +1,114 @@
+"""What sits beside the tree for good: a write's changes, and the versions that other entries name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tlog import _limits
+from tlog._errors import BadInput
+from tlog._memory import codec, names, times
+from tlog._memory.entries import Body, Contradict, Entry, Items
+from tlog._memory.names import Ref
+
+PUT, DELETE = "put", "delete"
+
+
+class Mismatch(BadInput):
+    """These are not the items that the entry's writer signed. It says nothing against the entry."""
+
+
+class Change(NamedTuple):
+    op: str
+    key: str
+    commitment: bytes
+    basis: int
+    valid_from: int | None
+    valid_to: int | None
+    derived_from: tuple[Ref, ...]
+
+    def interval(self, logged_at: int) -> tuple[int, int]:
+        start = logged_at if self.valid_from is None else self.valid_from
+        return start, times.NEVER if self.valid_to is None else self.valid_to
+
+    @staticmethod
+    def parse(item: bytes) -> "Change":
+        op, key, commitment, basis, start, end, parents = codec.array(codec.unpack(item, "a change"), "a change", 7)
+        if op not in (PUT, DELETE):
+            raise BadInput("a change's op must be 'put' or 'delete'")
+        if codec.array(parents, "derived_from"):
+            parents = codec.ascending([Ref.read(ref) for ref in parents], "derived_from", _limits.DERIVED_FROM)
+        return Change(
+            op,
+            names.check_key(key),
+            codec.binary(commitment, "a commitment", 32),
+            codec.integer(basis, "a basis"),
+            None if start is None else times.check_time(start, "valid_from"),
+            None if end is None else times.check_time(end, "valid_to"),
+            parents,
+        )
+
+
+class Target(NamedTuple):
+    """A version that an entry marks. Only `extend` gives a time: the version's new end, or None for never."""
+
+    version: Ref
+    valid_to: int | None = None
+
+    @staticmethod
+    def parse(item: bytes, kind: str) -> "Target":
+        version, end = codec.array(codec.unpack(item, "a target"), "a target", 2)
+        if end is not None and kind != "extend":
+            raise BadInput(f"the target of a {kind} takes no time")
+        return Target(Ref.read(version), None if end is None else times.check_time(end, "valid_to"))
+
+
+class Beside(NamedTuple):
+    """An entry's items, as bytes and parsed."""
+
+    items: tuple[bytes, ...] = ()
+    changes: tuple[Change, ...] = ()
+    targets: tuple[Target, ...] = ()
+
+    @staticmethod
+    def open(body: Body, items: Sequence[bytes]) -> "Beside":
+        if (Items.of(items) != body.details) if isinstance(body.details, Items) else items:
+            raise Mismatch("the changes are not the ones that the entry commits to")
+        return Beside.parse(body, items)
+
+    @staticmethod
+    def parse(body: Body, items: Sequence[bytes]) -> "Beside":
+        """For items that are known to be the entry's own."""
+        if isinstance(body.details, Contradict):
+            return Beside(targets=tuple(map(Target, body.details)))
+        if (size := sum(map(len, items))) > _limits.ITEMS_BYTES:
+            raise BadInput(f"the changes take {size:,} bytes without their values; the limit is 256 KiB")
+        if body.kind != "write":
+            targets = tuple(Target.parse(item, body.kind) for item in items)
+            codec.ascending([target.version for target in targets], "the list of targets", _limits.ITEMS)
+            return Beside(tuple(items), targets=targets)
+        changes = tuple(map(Change.parse, items))
+        if len({change.key for change in changes}) != len(changes):
+            raise BadInput("a write may change each key only once")
+        return Beside(tuple(items), changes)
+
+
+class Record(NamedTuple):
+    """An entry with its items."""
+
+    entry: Entry
+    beside: Beside
+
+
+def pack_items(items: Sequence[bytes]) -> bytes:
+    """One entry's items, as a change bundle holds them."""
+    return codec.pack(items)
+
+
+def unpack_items(data: bytes) -> tuple[bytes, ...]:
+    return read_items(codec.unpack(data, "the list of changes"))
+
+
+def read_items(value: object) -> tuple[bytes, ...]:
+    items = codec.array(value, "the list of changes")
+    if not set(map(type, items)) <= {bytes}:
+        raise BadInput("each change must be bytes")
+    return items

@@ -1,0 +1,185 @@
+"""Binding a value to its change, its entry, its writer's grants and a verified head. See `spec/evidence.md`."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tlog._errors import VerificationFailed
+from tlog._memory import codec, rules, times
+from tlog._memory.content import Content, from_json
+from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Items
+from tlog._memory.history import Mark
+from tlog._memory.items import DELETE, Change, Target
+from tlog._memory.names import Ref
+from tlog._memory.state import Standing
+from tlog._memory.versions import Version
+from tlog._standards import merkle
+from tlog._standards.head import Head
+
+
+class Proofs(NamedTuple):
+    """Leaves and items with their inclusion proofs, and contents. Nothing in it is checked yet."""
+
+    entries: dict[int, tuple[bytes, bytes]]
+    items: dict[Ref, tuple[bytes, bytes]]
+    contents: dict[Ref, Content]
+
+    def wire(self) -> object:
+        return (
+            [(index, *proved) for index, proved in sorted(self.entries.items())],
+            [(ref, *proved) for ref, proved in sorted(self.items.items())],
+            sorted(self.contents.items()),
+        )
+
+    @staticmethod
+    def read(value: Any) -> "Proofs":
+        entries, items, contents = (
+            codec.array(part, "a part of the proofs") for part in codec.array(value, "proofs", 3)
+        )
+        proofs = Proofs({}, {}, {})
+        for index, leaf, path in (codec.array(entry, "a proved entry", 3) for entry in entries):
+            proofs.entries[codec.integer(index, "an index")] = (
+                codec.binary(leaf, "a leaf"),
+                codec.binary(path, "a path"),
+            )
+        for ref, item, path in (codec.array(item, "a proved item", 3) for item in items):
+            proofs.items[Ref.read(ref)] = codec.binary(item, "an item"), codec.binary(path, "a path")
+        for ref, content in (codec.array(content, "a content", 2) for content in contents):
+            proofs.contents[Ref.read(ref)] = Content.read(content)
+        return proofs
+
+
+class Proved:
+    """The checked side of `Proofs`: each method checks all that its result rests on. Call it inside `verifying`.
+
+    `known` holds the genesis and grant entries that were already checked in this same history, and gains new ones.
+    """
+
+    def __init__(self, head: Head, proofs: Proofs, known: dict[int, Entry] | None = None) -> None:
+        self.head = head
+        self._proofs = proofs
+        self._grants = {} if known is None else known
+        self._entries: dict[int, Entry] = {}
+
+    def included(self, index: int) -> Entry:
+        """An entry that is in the tree. Its writer is not checked."""
+        if index not in self._proofs.entries:
+            raise VerificationFailed(f"the proof of entry {index} is missing")
+        leaf, path = self._proofs.entries[index]
+        merkle.check_inclusion(merkle.leaf_hash(leaf), index, self.head.size, merkle.split_hashes(path), self.head.root)
+        return Entry.parse(index, leaf)
+
+    def entry(self, index: int) -> Entry:
+        """An entry that is in the tree, signed by its writer, under a chain of grants that goes back to genesis."""
+        chain, link = [], index
+        while link not in self._entries and link not in self._grants:
+            chain.append(entry := self.included(link))
+            if link == 0:
+                break
+            if (link := entry.body.grant) >= entry.place:
+                raise VerificationFailed(f"entry {entry.place} acts under a grant that does not come before it")
+        for entry in reversed(chain):
+            self.check_authority(entry)
+            (self._grants if entry.body.granted() else self._entries)[entry.place] = entry
+        return self._entries.get(index) or self._grants[index]
+
+    def check_authority(self, entry: Entry, *, signed: bool = False) -> None:
+        """The rules that one entry and its grant can show. `signed` is for the caller's own signature."""
+        body = entry.body
+        genesis = body.details if entry.place == 0 else self.genesis()
+        if not isinstance(genesis, Genesis) or genesis.origin != self.head.origin:
+            raise VerificationFailed(f"entry 0 is not the genesis of {self.head.origin}")
+        try:
+            if not signed:
+                rules.check_signature(body, entry.signature, self.head.origin)
+            rules.check_grant(body, (self.entry(body.grant) if entry.place else entry).body.granted())
+        except rules.Broken as broken:
+            raise VerificationFailed(f"entry {entry.place} breaks a rule: {broken}") from None
+        if entry.place and (body.kind == "genesis" or not 0 < body.seen_size <= entry.place):
+            raise VerificationFailed(f"entry {entry.place} cannot stand at that index")
+        if entry.logged_at < body.signed_at - genesis.skew:
+            raise VerificationFailed(f"entry {entry.place} is backdated: it was logged before it was signed")
+
+    def genesis(self) -> Genesis:
+        details = self.entry(0).body.details
+        assert isinstance(details, Genesis)
+        return details
+
+    def item(self, ref: Ref) -> tuple[Entry, bytes]:
+        entry = self.entry(ref.entry)
+        if not isinstance(listed := entry.body.details, Items) or ref not in self._proofs.items:
+            raise VerificationFailed(f"the proof of {ref} is missing")
+        item, path = self._proofs.items[ref]
+        try:
+            merkle.check_inclusion(
+                merkle.leaf_hash(item), ref.position, listed.length, merkle.split_hashes(path), listed.root
+            )
+        except VerificationFailed:
+            raise VerificationFailed(f"the change shown as {ref} is not the one that its writer signed") from None
+        return entry, item
+
+    def target(self, ref: Ref) -> tuple[Entry, Target]:
+        entry, item = self.item(ref)
+        return entry, Target.parse(item, entry.body.kind)
+
+    def version(self, ref: Ref, marks: Iterable[Ref] = ()) -> Version:
+        entry, item = self.item(ref)
+        if entry.body.kind != "write":
+            raise VerificationFailed(f"{ref} is not a version")
+        change = Change.parse(item)
+        if not self._grant(entry).allows("write", change.key):
+            raise VerificationFailed(f"version {ref} is outside the prefixes of {entry.body.writer!r}")
+        content = self._proofs.contents.get(ref)
+        opening = content.open(change) if content else None
+        standing, pairs = self._marks(ref, entry, marks)
+        start, end = change.interval(entry.logged_at)
+        end = standing.end(end)
+        return Version(
+            key=change.key,
+            ref=str(ref),
+            writer=entry.body.writer,
+            status="deleted" if change.op == DELETE else "live",
+            logged_at=times.to_datetime(entry.logged_at),
+            valid_from=times.to_datetime(start),
+            valid_to=None if end == times.NEVER else times.to_datetime(end),
+            basis=change.basis,
+            derived_from=tuple(map(str, change.derived_from)),
+            retracted_by=self._author(standing.retraction) if standing.retracted else None,
+            extended_by=self._author(standing.extension),
+            contradicts=tuple(str(other) for pair in pairs if ref in pair for other in pair if other != ref),
+            flagged=tuple((str(pair.first), str(pair.second)) for pair in pairs if ref not in pair),
+            data=content.value if content and change.op != DELETE else None,
+            sha256=opening.digest.hex() if opening and change.op != DELETE else None,
+            media_type=opening.media_type if opening else None,
+            activity=opening.activity if opening else None,
+            sources=opening.sources if opening else None,
+            metadata=_metadata(opening.metadata) if opening else None,
+        )
+
+    def _marks(self, version: Ref, written: Entry, refs: Iterable[Ref]) -> tuple[Standing, list[Contradict]]:
+        marks, pairs = [], []
+        for ref in sorted(refs):
+            if isinstance(details := self.entry(ref.entry).body.details, Contradict):
+                pairs.append(details)
+                continue
+            entry, target = self.target(ref)
+            entitled = "admin" in self._grant(entry).roles or entry.body.writer == written.body.writer
+            if target.version != version or not entitled:
+                raise VerificationFailed(f"entry {ref.entry} has no say over version {version}")
+            marks.append(Mark(*ref, entry.body.kind, target.valid_to))
+        return Standing.of(marks), pairs
+
+    def _grant(self, entry: Entry) -> Grant:
+        grant = self.entry(entry.body.grant).body.granted()
+        assert grant is not None
+        return grant
+
+    def _author(self, mark: Mark | None) -> str | None:
+        return self.entry(mark.entry).body.writer if mark else None
+
+
+def _metadata(text: str | None) -> Any:
+    """Text that its writer wrongly called JSON stays text."""
+    with suppress(ValueError):
+        return None if text is None else from_json(text)
+    return text

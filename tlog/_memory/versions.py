@@ -1,0 +1,87 @@
+"""What a read gives back. Each of these objects is made only from checked proofs."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from tlog._errors import Conflict, NotFound
+from tlog._memory.content import decode_value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """One change to one key, with its writer. The fields from `data` down are None where they were not disclosed."""
+
+    key: str
+    ref: str  # INDEX.POSITION
+    writer: str
+    status: str  # live, deleted, hidden or erased: what became of the value
+    logged_at: datetime
+    valid_from: datetime
+    valid_to: datetime | None
+    basis: int = field(repr=False)  # the size at which its writer had read the key; 0 if it had not
+    derived_from: tuple[str, ...] = field(repr=False)
+    retracted_by: str | None = field(repr=False)
+    extended_by: str | None = field(repr=False)  # who moved `valid_to` from where its writer put it
+    contradicts: tuple[str, ...] = field(repr=False)  # versions that cannot hold together with this one
+    flagged: tuple[tuple[str, str], ...] = field(repr=False)  # contradicting pairs that it derives from both of
+    data: bytes | None = field(repr=False)
+    sha256: str | None = field(repr=False)
+    media_type: str | None = field(repr=False)
+    activity: str | None = field(repr=False)
+    sources: tuple[str, ...] | None = field(repr=False)
+    metadata: Any = field(repr=False)
+
+    @cached_property
+    def value(self) -> Any:
+        """The text, bytes or JSON that was put."""
+        if self.status != "live":
+            raise NotFound(f"version {self.ref} of {self.key!r} has no value: it is {self.status}")
+        if self.data is None:
+            raise NotFound(f"the value of version {self.ref} of {self.key!r} was left out")
+        return decode_value(self.data, self.media_type)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """The live versions of one key, in the first `size` entries of the log and at the time `valid_at`."""
+
+    key: str
+    size: int
+    valid_at: datetime
+    versions: tuple[Version, ...]
+    _root: bytes = field(repr=False)  # of the head that it was read under, with that head's size
+    _head_size: int = field(repr=False)
+    _filtered: bool = field(repr=False)
+    _next_start: int | None = field(repr=False)  # NEVER if there is none; None if the log was not asked
+
+    @property
+    def found(self) -> bool:
+        """Whether some live version has a value."""
+        return bool(self._readable)
+
+    @property
+    def conflict(self) -> bool:
+        """Whether writers disagree, or two who each read the key changed it unaware of one another."""
+        readable = self._readable
+        lost_update = any(v.basis for v in readable) and sum(v.basis > 0 for v in self.versions) > 1
+        return lost_update or len({(v.sha256, v.media_type) if v.sha256 else v.ref for v in readable}) > 1
+
+    @property
+    def value(self) -> Any:
+        """The one value. Raises Conflict or NotFound rather than guess."""
+        return self._only().value
+
+    def _only(self) -> Version:
+        if self.conflict:
+            sides = ", ".join(f"{v.ref} by {v.writer}" for v in self.versions)
+            raise Conflict(f"{self.key!r} has a conflict between {sides}: resolve it with a write that has read them")
+        if not self.found:
+            reason = "".join(f": version {v.ref} by {v.writer} is {v.status}" for v in self.versions[-1:])
+            raise NotFound(f"{self.key!r} has no value{reason}")
+        return self._readable[-1]
+
+    @property
+    def _readable(self) -> list[Version]:
+        return [version for version in self.versions if version.status == "live"]
