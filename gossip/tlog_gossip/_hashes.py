@@ -1,0 +1,82 @@
+"""Every hash of one head's tree.
+
+Full tiles are filed under their own Merkle root, and a head keeps only its partial tiles, the *edge*. So a tile
+fetched for one head serves every head that contains it, an interrupted download resumes from any source, and tiles
+from two sides of a fork cannot be mixed up.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from tlog import _limits
+from tlog._standards import merkle
+from tlog._standards.head import Head
+from tlog._standards.tiles import HEIGHT, WIDTH, CheckedTiles, Tile, node_in, tile_at, tile_of
+from tlog_gossip._ports import Store
+
+_CACHED_NODES = 256
+
+
+class Hashes:
+    """`edge` is the head's partial tiles, joined from level 0 up."""
+
+    def __init__(self, head: Head, edge: bytes, store: Store) -> None:
+        self.head, self.edge, self._store = head, edge, store
+        self._partial: dict[int, bytes] = {}
+        for tile in _edge_tiles(head.size):
+            length = tile.width * merkle.HASH_BYTES
+            self._partial[tile.level], edge = edge[:length], edge[length:]
+        self._node = lru_cache(_CACHED_NODES)(self._read_node)
+
+    def tree(self) -> merkle.Tree:
+        return merkle.Tree(self._node)
+
+    def tile(self, tile: Tile) -> bytes | None:
+        """A tile of any width that the tree has."""
+        if not tile.within(self.head.size):
+            return None
+        return self.read(tile.level, tile.number)[: tile.width * merkle.HASH_BYTES]
+
+    def read(self, level: int, number: int) -> bytes:
+        if tile_at(level, number, self.head.size).width < WIDTH:
+            return self._partial[level]
+        return self._store.tile(self._node(HEIGHT * (level + 1), number))
+
+    def _read_node(self, level: int, index: int) -> bytes:
+        return node_in(self.read(*tile_of(level, index)), level, index)
+
+
+def download(head: Head, source: CheckedTiles, known: int, store: Store) -> Hashes | None:
+    """Fetch what the store lacks of a tree whose first `known` entries it has.
+
+    None if that is more than one visit may fetch. Then, as after a failure, the tiles authenticated so far are kept.
+    """
+    hashes = Hashes(head, b"".join(source.read(tile.level, tile.number) for tile in _edge_tiles(head.size)), store)
+    allowance = _limits.GOSSIP_TILES_PER_VISIT
+    for parent, first in _parents(known, head.size):
+        roots = merkle.split_hashes(hashes.read(parent.level, parent.number))
+        fetched: dict[bytes, bytes] = {}
+        try:
+            for number, root in enumerate(roots[first - parent.start :], first):
+                if root not in fetched and not store.has_tile(root):
+                    if (allowance := allowance - 1) < 0:
+                        return None
+                    fetched[root] = source.read(parent.level - 1, number)
+        finally:
+            if fetched:
+                store.add_tiles(fetched)
+    return hashes
+
+
+def _edge_tiles(size: int) -> list[Tile]:
+    levels = range(-(-size.bit_length() // HEIGHT))
+    return [tile for level in levels if (tile := tile_at(level, size >> HEIGHT * (level + 1), size)).width]
+
+
+def _parents(old: int, new: int) -> Iterator[tuple[Tile, int]]:
+    """From the top down, each tile that holds the roots of new full tiles, and the number of the first of those."""
+    for level in range(new.bit_length() // HEIGHT, 0, -1):
+        first, end = old >> HEIGHT * level, new >> HEIGHT * level
+        if first < end:
+            for number in range(first // WIDTH, -(-end // WIDTH)):
+                yield tile_at(level, number, new), max(first, number * WIDTH)

@@ -1,0 +1,65 @@
+"""What the protocol needs from a disk and from a network. The daemon and the simulation each supply their own."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+from tlog._standards.gossip import Message
+from tlog._standards.head import Head
+from tlog._standards.tiles import Tile
+
+
+class Unresolved(NamedTuple):
+    head: Head
+    since: int
+
+
+class Lag(NamedTuple):
+    """Since a time, an address of the log has served only heads below a size that the log is known to have signed."""
+
+    size: int
+    since: int
+    stale: bool = False  # it was still so when asked after the deadline
+
+
+class Exhibit(NamedTuple):
+    """A piece of evidence that has been judged and filed."""
+
+    kind: str
+    summary: str
+    path: str
+
+
+class Store(Protocol):
+    """One log's state. Every method is thread-safe, and a write is durable when it returns or raises Unavailable."""
+
+    def tile(self, root: bytes) -> bytes:
+        """The full tile whose 256 hashes have this Merkle root. It must have been added."""
+
+    def has_tile(self, root: bytes) -> bool: ...
+
+    def add_tiles(self, tiles: Mapping[bytes, bytes]) -> None:
+        """Keep full tiles, each under its root."""
+
+    def set_head(self, head: Head, edge: bytes) -> None: ...
+
+    def add_unresolved(self, unresolved: Unresolved) -> None: ...
+
+    def remove_unresolved(self, sizes: Iterable[int]) -> None: ...
+
+    def set_lag(self, url: str, lag: Lag | None) -> None: ...
+
+    def add_evidence(self, kind: str, data: bytes) -> str:
+        """File it, and return its path."""
+
+
+class Remote(Protocol):
+    """One log as one configured address shows it. Nothing that it returns has been checked; silence is Unavailable."""
+
+    url: str
+
+    def checkpoint(self) -> bytes: ...
+
+    def tile(self, tile: Tile) -> bytes:
+        """The tile, or for a partial one perhaps the full one."""
+
+    def gossip(self, message: Message) -> Message: ...

@@ -1,0 +1,128 @@
+"""The node's HTTP routes. See `spec/gossip.md`.
+
+`add-checkpoint` runs on the event loop, and everything that can wait for a view's lock or disk runs on worker threads.
+So a log that waits for a cosignature never waits for gossip.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from tlog import _limits
+from tlog._errors import BadInput, Error, NotFound, Unavailable, VerificationFailed
+from tlog._service.serving import NO_STORE, checkpoint_response, new_app, read_body, tile_response
+from tlog._standards.checkpoint import origin_hash
+from tlog._standards.gossip import Message
+from tlog._standards.head import Head
+from tlog._standards.tiles import Tile
+from tlog._standards.witness import SIZE_TYPE, AddCheckpoint
+from tlog._system import clock
+from tlog_gossip._cosigning import WrongOldSize, fork_in, open_request
+from tlog_gossip._node import Node
+from tlog_gossip._status import Metrics, status
+from tlog_gossip._view import View
+
+_UNAWAITED = 64
+
+
+def make_app(node: Node) -> web.Application:
+    registry = CollectorRegistry()
+    registry.register(Metrics(node))
+    app, routes, log = new_app(node.health, registry), _Routes(node), "/{log:[0-9a-f]{64}}"
+    app.router.add_post("/add-checkpoint", routes.add_checkpoint, name="add-checkpoint")
+    app.router.add_get("/status", routes.status, name="status")
+    app.router.add_post(f"{log}/gossip", routes.gossip, name="gossip")
+    app.router.add_get(f"{log}/checkpoint", routes.checkpoint, name="checkpoint")
+    app.router.add_get(log + "/{path:tile/.+}", routes.tile, name="tile")
+    app.cleanup_ctx.append(routes.lifetime)
+    return app
+
+
+class _Routes:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._views = {origin_hash(origin): view for origin, view in node.views.items()}
+        self._named_as_witness = any(witness.key in node.witness.keys for witness in node.policy.witnesses)
+        self._quick = ThreadPoolExecutor(2, "quick")
+        self._heavy = ThreadPoolExecutor(1, "heavy")  # large messages queue here, behind each other only
+        self._queued_bytes = 0
+        self._unawaited: set[asyncio.Future[None]] = set()
+
+    async def lifetime(self, app: web.Application) -> AsyncIterator[None]:
+        with self._node.running(), self._quick, self._heavy:
+            yield
+
+    async def status(self, request: web.Request) -> web.Response:
+        return web.json_response(status(self._node), headers=NO_STORE)
+
+    async def gossip(self, request: web.Request) -> web.Response:
+        view, limit = self._view(request), _limits.GOSSIP_MESSAGE_BYTES
+        length = limit if request.content_length is None else request.content_length
+        reserved = length if _limits.GOSSIP_SMALL_BYTES < length <= limit else 0
+        if self._queued_bytes + reserved > _limits.GOSSIP_QUEUED_BYTES:
+            raise Unavailable("the node is busy with other large messages", code="busy")
+        self._queued_bytes += reserved
+        try:
+            message = Message.parse(await read_body(request, limit))
+            workers = self._heavy if reserved else self._quick
+            reply = await asyncio.get_running_loop().run_in_executor(workers, view.answer, message, clock.now())
+        finally:
+            self._queued_bytes -= reserved
+        return web.Response(body=reply.encode(), content_type="application/octet-stream", headers=NO_STORE)
+
+    async def checkpoint(self, request: web.Request) -> web.Response:
+        view = self._view(request)
+        if cosigned := self._node.witness.cosigned.get(view.origin):
+            return checkpoint_response(cosigned.note)
+        if (head := view.head) and not self._named_as_witness:  # a witness must show only what it has cosigned
+            return checkpoint_response(head.bare_note)
+        raise NotFound(f"this node has no head of {view.origin} to show yet")
+
+    async def tile(self, request: web.Request) -> web.Response:
+        hashes = self._view(request).hashes
+        with suppress(BadInput):
+            tile = Tile.parse(request.match_info["path"])
+            if hashes and (data := await asyncio.get_running_loop().run_in_executor(self._quick, hashes.tile, tile)):
+                return tile_response(data)
+        raise NotFound("this node has no such hash tile")
+
+    async def add_checkpoint(self, request: web.Request) -> web.Response:
+        asked = AddCheckpoint.parse(await read_body(request, _limits.WITNESS_REQUEST_BYTES))
+        head = open_request(asked, self._node.policy)
+        try:
+            lines = self._node.witness.cosign(asked, head, clock.seconds())
+        except WrongOldSize as conflict:
+            await self._examine(asked, head, routine=head.size > conflict.size)
+            headers = {"Content-Type": SIZE_TYPE, **NO_STORE}
+            return web.Response(status=409, body=b"%d\n" % conflict.size, headers=headers)
+        except (BadInput, VerificationFailed) as refusal:
+            await self._examine(asked, head, suspect=isinstance(refusal, VerificationFailed))
+            raise
+        return web.Response(body=lines, content_type="text/plain", charset="utf-8", headers=NO_STORE)
+
+    async def _examine(self, asked: AddCheckpoint, head: Head, *, routine: bool = False, suspect: bool = False) -> None:
+        """A refused head may be one side of a fork. A `routine` one is from a log that is only asking for our size."""
+        last = self._node.witness.cosigned.get(head.origin)
+        fork = fork_in(asked, head, last.head) if last and last.head else None
+        work = partial(_quietly, partial(self._node.examine, head, fork, suspect=suspect))
+        if not routine:
+            await asyncio.get_running_loop().run_in_executor(self._quick, work)
+        elif len(self._unawaited) < _UNAWAITED:
+            self._unawaited.add(future := asyncio.get_running_loop().run_in_executor(self._quick, work))
+            future.add_done_callback(self._unawaited.discard)
+
+    def _view(self, request: web.Request) -> View:
+        if not (view := self._views.get(request.match_info["log"])):
+            raise NotFound("this node's policy does not name that log", code="unknown-log")
+        return view
+
+
+def _quietly(work: Callable[[], None]) -> None:
+    """A failing disk shows in `/healthz`, and must not change the witness's answer."""
+    with suppress(Error):
+        work()

@@ -1,0 +1,158 @@
+"""One log's state on disk: a database under `logs/`, and a file under `evidence/` for each piece of evidence."""
+
+import logging
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import apsw
+
+from tlog import _limits
+from tlog._errors import Error, Unavailable, VerificationFailed
+from tlog._memory.judge import judge
+from tlog._standards.checkpoint import origin_hash
+from tlog._standards.head import Head
+from tlog._standards.merkle import HASH_BYTES, root_of, split_hashes
+from tlog._standards.policy import Party, Policy
+from tlog._standards.signing import Verifier
+from tlog._standards.tiles import WIDTH
+from tlog._storage import sqlite
+from tlog._system import files
+from tlog_gossip._hashes import Hashes
+from tlog_gossip._ports import Lag, Unresolved
+from tlog_gossip._view import View
+
+_SCHEMA = """
+CREATE TABLE keys (vkey TEXT PRIMARY KEY);
+CREATE TABLE head (one INTEGER PRIMARY KEY CHECK (one = 1), note BLOB NOT NULL, edge BLOB NOT NULL);
+CREATE TABLE tiles (id INTEGER PRIMARY KEY, root BLOB NOT NULL UNIQUE, hashes BLOB NOT NULL);
+CREATE TABLE unresolved (size INTEGER PRIMARY KEY, note BLOB NOT NULL, since INTEGER NOT NULL);
+CREATE TABLE lags (url TEXT PRIMARY KEY, size INTEGER NOT NULL, since INTEGER NOT NULL, stale INTEGER NOT NULL)
+"""
+
+_log = logging.getLogger("tlog")
+
+
+class DiskStore:
+    """A `Store`. `fault` is the failure of the last write, if it failed, or damage that has been found."""
+
+    def __init__(self, state: Path, origin: str) -> None:
+        self.fault: Error | None = None
+        self._damage: Error | None = None
+        self._origin, self._evidence = origin, state.absolute() / "evidence"
+        self._path = state / "logs" / f"{origin_hash(origin)}.db"
+        files.make_folder(self._path.parent)
+        files.make_folder(self._evidence)
+        self._db = sqlite.connect(self._path, application_id=int.from_bytes(b"TLgo"), version=1, schema=_SCHEMA)
+        self._lock = threading.Lock()
+
+    def open_view(self, policy: Policy, deadline: int, log_urls: Collection[str]) -> View:
+        """The view as it was left. What was kept under a key that the policy has since dropped still binds the log."""
+        with self._writing() as db:
+            db.executemany("INSERT OR IGNORE INTO keys VALUES (?)", [(str(k),) for k in policy.log_keys(self._origin)])
+            keys = [Verifier.parse(vkey) for (vkey,) in db.execute("SELECT vkey FROM keys")]
+            saved = db.execute("SELECT note, edge FROM head").get
+            kept = list(db.execute("SELECT note, since FROM unresolved ORDER BY since"))
+            lags = {url: Lag(size, since, bool(stale)) for url, size, since, stale in db.execute("SELECT * FROM lags")}
+        ever = Policy(tuple(Party(self._origin, key) for key in keys))
+        try:
+            hashes = Hashes(ever.open_head(saved[0]), saved[1], self) if saved else None
+            unresolved = [Unresolved(ever.open_head(note), since) for note, since in kept]
+            if hashes and hashes.tree().root(hashes.head.size) != hashes.head.root:
+                raise VerificationFailed("its hashes do not match its head")
+        except Error as error:
+            raise VerificationFailed(f"the database {self._path} is damaged: {error}") from None
+        view = View(self._origin, policy, self, deadline)
+        view.restore(hashes, unresolved, {url: lag for url, lag in lags.items() if url in log_urls})
+        self._restore_evidence(view, ever)
+        return view
+
+    def _restore_evidence(self, view: View, policy: Policy) -> None:
+        for path in sorted(self._evidence.glob(self._evidence_name("*", "*")), key=lambda path: path.stat().st_mtime):
+            try:
+                data = files.read(path, _limits.GOSSIP_EVIDENCE_BYTES)
+                verdict = judge(data, policy)
+            except Error as error:
+                _log.warning("%s is ignored, because it proves nothing: %s", path, error)
+            else:
+                view.evidence.add(verdict.kind, verdict.summary, data, filed_at=str(path))
+
+    def tile(self, root: bytes) -> bytes:
+        with self._reading() as db:
+            hashes: bytes | None = db.execute("SELECT hashes FROM tiles WHERE root = ?", (root,)).get
+        if hashes is None or len(hashes) != WIDTH * HASH_BYTES or root_of(split_hashes(hashes)) != root:
+            self.fault = self._damage = Unavailable(f"the database {self._path} is damaged: a tile is lost or changed")
+            raise self._damage
+        return hashes
+
+    def has_tile(self, root: bytes) -> bool:
+        with self._reading() as db:
+            return bool(db.execute("SELECT 1 FROM tiles WHERE root = ?", (root,)).get)
+
+    def add_tiles(self, tiles: Mapping[bytes, bytes]) -> None:
+        with self._writing() as db:
+            if (db.execute("SELECT max(id) FROM tiles").get or 0) + len(tiles) > _limits.GOSSIP_TILES:
+                raise Unavailable(f"the node keeps at most {_limits.GOSSIP_TILES:,} tiles of {self._origin}")
+            db.executemany("INSERT OR IGNORE INTO tiles (root, hashes) VALUES (?, ?)", tiles.items())
+
+    def set_head(self, head: Head, edge: bytes) -> None:
+        with self._writing() as db:
+            db.execute("REPLACE INTO head VALUES (1, ?, ?)", (head.bare_note, edge))
+
+    def add_unresolved(self, unresolved: Unresolved) -> None:
+        head, since = unresolved
+        with self._writing() as db:
+            db.execute("REPLACE INTO unresolved VALUES (?, ?, ?)", (head.size, head.bare_note, since))
+
+    def remove_unresolved(self, sizes: Iterable[int]) -> None:
+        with self._writing() as db:
+            db.executemany("DELETE FROM unresolved WHERE size = ?", [(size,) for size in sizes])
+
+    def set_lag(self, url: str, lag: Lag | None) -> None:
+        with self._writing() as db:
+            if lag:
+                db.execute("REPLACE INTO lags VALUES (?, ?, ?, ?)", (url, *lag))
+            else:
+                db.execute("DELETE FROM lags WHERE url = ?", (url,))
+
+    def add_evidence(self, kind: str, data: bytes) -> str:
+        path = self._evidence / self._evidence_name(kind, sha256(data).hexdigest()[:16])
+        try:
+            files.make_folder(self._evidence)
+            files.write(path, data)
+        except Error as error:
+            self.fault = Unavailable(str(error))
+            raise self.fault from None
+        return str(path)
+
+    def probe(self) -> None:
+        """Find out whether a fault has passed."""
+        with self._writing() as db:
+            db.execute("REPLACE INTO keys SELECT vkey FROM keys")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _evidence_name(self, kind: str, digest: str) -> str:
+        return f"{kind}-{origin_hash(self._origin)[:16]}-{digest}.evidence"
+
+    @contextmanager
+    def _reading(self) -> Iterator[apsw.Connection]:
+        with self._lock:
+            try:
+                yield self._db
+            except apsw.Error as error:
+                raise sqlite.explain(error, self._path) from None
+
+    @contextmanager
+    def _writing(self) -> Iterator[apsw.Connection]:
+        try:
+            with self._reading() as db, sqlite.transaction(db, write=True):
+                yield db
+        except Error as error:
+            self.fault = error
+            raise
+        self.fault = self._damage

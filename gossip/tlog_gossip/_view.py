@@ -1,0 +1,234 @@
+"""What a node believes about one log, and every decision that it makes. No clock, socket or file is touched here.
+
+The view is the newest head whose every hash the node holds. So a head of that size or less is judged on the spot,
+even when the log is silent; a larger one is *unresolved* until somebody supplies its hashes.
+"""
+
+import enum
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from tlog import _limits
+from tlog._errors import VerificationFailed
+from tlog._standards.fork import Fork, Link, compare
+from tlog._standards.gossip import Message
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
+from tlog_gossip._evidence import Evidence
+from tlog_gossip._hashes import Hashes
+from tlog_gossip._ports import Lag, Store, Unresolved
+
+_RECENT = 32
+
+
+class Outcome(enum.StrEnum):
+    CONSISTENT = "consistent"
+    FORK = "fork"
+    UNRESOLVED = "unresolved"
+    STALE = "stale"
+
+
+class Refusal(enum.StrEnum):
+    """Things that were thrown away. None of them accuses the log."""
+
+    HEAD = "bad-head"
+    TILES = "bad-tiles"
+    EVIDENCE = "bad-evidence"
+    NO_ROOM = "no-room"
+
+
+class View:
+    """Thread-safe. Memory changes only after the store has, so a failed write loses nothing that was kept before."""
+
+    def __init__(self, origin: str, policy: Policy, store: Store, deadline: int) -> None:
+        self.origin, self.store, self.deadline = origin, store, deadline
+        self.hashes: Hashes | None = None
+        self.evidence = Evidence(origin, policy, store)
+        self.counts: Counter[str] = Counter(dict.fromkeys([*Outcome, *Refusal], 0))
+        self.lags: dict[str, Lag] = {}
+        self._policy = policy
+        self._lock = threading.RLock()
+        self._unresolved: dict[int, Unresolved] = {}  # by size, with the one that was offered longest ago first
+        self._unresolved_bytes = 0
+        self._passing: deque[Head] = deque(maxlen=_RECENT)
+        self._forked: deque[Head] = deque(maxlen=_RECENT)
+
+    def restore(self, hashes: Hashes | None, unresolved: Iterable[Unresolved], lags: Mapping[str, Lag]) -> None:
+        self.hashes, self.lags = hashes, dict(lags)
+        self._unresolved = {kept.head.size: kept for kept in unresolved}
+        self._unresolved_bytes = sum(len(kept.head.bare_note) for kept in self._unresolved.values())
+
+    @property
+    def head(self) -> Head | None:
+        return self.hashes.head if self.hashes else None
+
+    @property
+    def size(self) -> int:
+        return self.hashes.head.size if self.hashes else 0
+
+    def unresolved(self) -> list[Unresolved]:
+        """Oldest first. It takes no lock, so it never waits for a disk."""
+        return sorted(self._unresolved.copy().values(), key=lambda kept: kept.since)
+
+    def overdue(self, now: int) -> list[Unresolved]:
+        return [kept for kept in self.unresolved() if now - kept.since >= self.deadline]
+
+    def open(self, note: bytes) -> Head | None:
+        """The head, if this log signed it."""
+        if (ours := self.head) and note == ours.bare_note:
+            return ours
+        with suppress(VerificationFailed):
+            if (head := self._policy.open_head(note, witnessed=False)).origin == self.origin:
+                return head
+        self.counts[Refusal.HEAD] += 1
+        return None
+
+    def observe(self, head: Head, now: int, *, keep: bool = True) -> Outcome:
+        """Compare a head with all that is known here. An unresolved one is kept, if there is room, until resolved.
+
+        Without `keep` it is only compared with heads of its own size that pass by soon after.
+        """
+        with self._lock:
+            outcome = self._weigh(head)
+            if outcome is not Outcome.UNRESOLVED:
+                self.counts[outcome] += 1
+            elif keep:
+                self._keep(Unresolved(head, now))
+            elif head not in self._passing:
+                self._passing.append(head)
+            return outcome
+
+    def observe_served(self, url: str, head: Head, now: int) -> Outcome:
+        """`observe` for the head that the log itself serves at `url`, which can also be stale."""
+        with self._lock:
+            outcome = self.observe(head, now)
+            newest = max(self.size, max(self._unresolved, default=0))
+            lag = self.lags.get(url)
+            if outcome is Outcome.FORK or head.size >= newest:
+                lag = None
+            elif lag is None or head.size >= lag.size:  # catching up with yesterday's head restarts the clock
+                lag = Lag(newest, now)
+            elif now - lag.since >= self.deadline:
+                lag = lag._replace(stale=True)
+            if lag != self.lags.get(url):
+                self.store.set_lag(url, lag)
+                self.lags = {at: kept for at, kept in {**self.lags, url: lag}.items() if kept}
+            if lag and lag.stale:
+                self.counts[Outcome.STALE] += 1
+                return Outcome.STALE
+            return outcome
+
+    def recheck(self, head: Head) -> None:
+        """Judge a head that the view may have overtaken since it was observed: it may have found no room then."""
+        with self._lock:
+            self._weigh(head)
+            trusted = self._policy.log_keys(self.origin)
+            if (ours := self.hashes) and ours.head == head and not any(s.by in trusted for s in ours.head.signatures):
+                self.store.set_head(head, ours.edge)  # the same tree under the log's new key, which peers can check
+                self.hashes = Hashes(head, ours.edge, self.store)
+
+    def advance(self, theirs: Hashes) -> None:
+        """Take in a head with all its hashes. It becomes the view if it extends the view."""
+        with self._lock:
+            ours, head = self.head, theirs.head
+            if ours and head.size <= ours.size:  # the view moved on during the download
+                self._weigh(head)
+            elif ours and (fork := compare(ours, head, Link.of(theirs.tree(), ours.size, head.size))):
+                self.convict(fork, head)
+            else:
+                self.store.set_head(head, theirs.edge)
+                self.hashes = theirs
+            self.settle()
+
+    def convict(self, fork: Fork, stranger: Head) -> Outcome:
+        """File a fork. `stranger` is the one of its heads that this node does not follow."""
+        with self._lock:
+            self.evidence.add("fork", str(fork), fork.encode())
+            if (kept := self._unresolved.get(stranger.size)) and kept.head == stranger:
+                self._release({stranger.size: Outcome.FORK})
+            self._forked.append(stranger)
+            return Outcome.FORK
+
+    def settle(self) -> None:
+        """Judge the unresolved heads that the view has reached. A crash before this leaves them for the next call."""
+        with self._lock:
+            reached = [kept.head for size, kept in self._unresolved.items() if size <= self.size]
+            outcomes = {head.size: self._weigh(head) for head in reached}
+            self._release({size: outcome for size, outcome in outcomes.items() if size in self._unresolved})
+
+    def next_unresolved(self, count: int) -> list[Head]:
+        """Some unresolved heads, in rotation, so that a crowd of them starves none."""
+        with self._lock:
+            chosen = list(islice(self._unresolved.values(), count))
+            if len(self._unresolved) > count:  # a new dictionary, so that a reader without the lock misses nothing
+                rest = dict(islice(self._unresolved.items(), count, None))
+                self._unresolved = rest | {kept.head.size: kept for kept in chosen}
+            return [kept.head for kept in chosen]
+
+    def offer(self, they_hold: frozenset[str], *, full: bool = False) -> Message:
+        """What to tell a peer or a client."""
+        ours = self.head
+        return Message(
+            head=ours.bare_note if ours else None,
+            unresolved=tuple(head.bare_note for head in self.next_unresolved(_limits.GOSSIP_UNRESOLVED_SENT)),
+            evidence=self.evidence.lacked_by(they_hold),
+            holds=self.evidence.kinds,
+            full=full,
+        )
+
+    def hear(self, message: Message, now: int) -> Head | None:
+        """Take in a request or a reply. Returns the sender's own head if that is unresolved here."""
+        for data in message.evidence:
+            if not self.evidence.receive(data):
+                self.counts[Refusal.EVIDENCE] += 1
+        theirs = self.open(message.head) if message.head is not None else None
+        if theirs and self.observe(theirs, now) is not Outcome.UNRESOLVED:
+            theirs = None
+        for head in filter(None, map(self.open, message.unresolved)):
+            self.observe(head, now)
+        return theirs
+
+    def answer(self, request: Message, now: int) -> Message:
+        theirs = self.hear(request, now)
+        dropped = theirs is not None and theirs.size > self.size and theirs.size not in self._unresolved
+        return self.offer(request.holds, full=dropped)
+
+    def _weigh(self, head: Head) -> Outcome:
+        if head.size == 0 or head == self.head:
+            return Outcome.CONSISTENT
+        if head in self._forked:
+            return Outcome.FORK
+        if self.hashes and head.size <= self.size:
+            tree = self.hashes.tree()
+            if tree.root(head.size) == head.root:
+                return Outcome.CONSISTENT
+            # `compare` checks our own proof too, so a damaged disk raises here and accuses nobody.
+            fork = compare(head, self.hashes.head, Link.of(tree, head.size, self.size))
+            return self.convict(fork, head) if fork else Outcome.CONSISTENT
+        kept = self._unresolved.get(head.size)
+        for twin in (*([kept.head] if kept else []), *self._passing):
+            if twin.size == head.size and (fork := compare(twin, head)):
+                return self.convict(fork, head)
+        return Outcome.UNRESOLVED
+
+    def _keep(self, new: Unresolved) -> None:
+        """When there is no room the newcomer is turned away, so a flood cannot push a head out."""
+        if new.head.size in self._unresolved:
+            return
+        total = self._unresolved_bytes + len(new.head.bare_note)
+        if len(self._unresolved) >= _limits.GOSSIP_UNRESOLVED or total > _limits.GOSSIP_UNRESOLVED_BYTES:
+            self.counts[Refusal.NO_ROOM] += 1
+            return
+        self.store.add_unresolved(new)
+        self._unresolved[new.head.size], self._unresolved_bytes = new, total
+        self.counts[Outcome.UNRESOLVED] += 1
+
+    def _release(self, outcomes: Mapping[int, Outcome]) -> None:
+        if outcomes:
+            self.store.remove_unresolved(outcomes)
+        for size, outcome in outcomes.items():
+            self._unresolved_bytes -= len(self._unresolved.pop(size).head.bare_note)
+            self.counts[outcome] += 1
