@@ -8,6 +8,7 @@ import signal
 import sys
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -59,8 +60,16 @@ def run_command(group: click.Group) -> NoReturn:
 
 
 def _run(group: click.Group) -> int:
+    """`Group.main` is not used, as it answers a closed pipe with exit 1, which here means "the answer is no"."""
+    program = Path(sys.argv[0]).absolute()
+    name = program.parent.name if program.name == "__main__.py" else program.name
+    if f"_{name.upper().replace('-', '_')}_COMPLETE" in os.environ:
+        group.main()  # the shell is asking for completions
     try:
-        result = group.main(standalone_mode=False)
+        with group.make_context(name, sys.argv[1:]) as context:
+            result = group.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -73,12 +82,10 @@ def _run(group: click.Group) -> int:
         if isinstance(error.__context__, KeyboardInterrupt):
             return _INTERRUPTED
         return _report(Error("stopped without a yes", code="declined"))
-    except SystemExit as error:
-        if isinstance(error.__context__, BrokenPipeError):  # click exits with 1, which here means "the answer is no"
-            raise error.__context__ from None
-        raise
     except Error as error:
         return _report(error)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         return _report(files.explain(error, f"use {error.filename}" if error.filename else "go on"))
     return result if type(result) is int else 0
