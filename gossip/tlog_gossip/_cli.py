@@ -47,7 +47,7 @@ def cli() -> None:
 )
 @_state
 @click.option("--peer", multiple=True, metavar="URL", help="A gossip node to exchange heads with. Repeatable.")
-@click.option("--interval", type=_SECONDS, default=5.0, metavar="SECONDS", help="Between rounds.  [default: 5]")
+@click.option("--interval", type=_SECONDS, default=5.0, show_default=True, metavar="SECONDS", help="Between rounds.")
 @click.option(
     "--deadline",
     type=_SECONDS,

@@ -214,7 +214,7 @@ def test_one_log_of_several_forks_and_the_others_are_unaffected(start, using):
         assert [bool(node.status(number)["evidence"]) for number in range(3)] == [True, False, False]
 
 
-def test_the_log_rewrites_its_history_under_a_new_key(start, using):
+def test_the_log_changes_its_key_and_is_still_held_to_its_history(start, using):
     old = History(10)
     log = using(PlainLog(old))
     node = start(old, "--log", log.url)

@@ -141,7 +141,7 @@ class Site:
 
 
 class PlainLog(Site):
-    """Serves a history as c2sp.org/tlog-tiles. `shown` replaces its checkpoint, and `tamper` edits or withholds tiles."""
+    """Serves a history as c2sp.org/tlog-tiles. `shown` replaces its head; `tamper` edits or withholds tiles."""
 
     prefix = "/"
 
