@@ -1,0 +1,78 @@
+"""memory-tlog: an append-only transparency log for the writes that AI agents make to their memory.
+
+The names below are the whole public interface. Every module and attribute that starts with `_` is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from tlog._client.admin import Writer
+from tlog._client.batch import Batch
+from tlog._client.diff import Difference
+from tlog._client.importing import Imported
+from tlog._client.log import Head, Listing, Log
+from tlog._client.offline import judge, verify
+from tlog._client.opening import open
+from tlog._client.provenance import Line, Trace
+from tlog._client.proving import Evidence
+from tlog._client.receipt import Receipt
+from tlog._client.revert import RevertPlan
+from tlog._errors import (
+    BadInput,
+    Conflict,
+    Error,
+    Misbehaviour,
+    NotFound,
+    NotPermitted,
+    Unavailable,
+    UpgradeNeeded,
+    VerificationFailed,
+)
+from tlog._memory.judge import Verdict
+from tlog._memory.verified import Verified
+from tlog._memory.versions import Memory, Version
+
+if TYPE_CHECKING:
+    from tlog._client.aio import AsyncBatch, AsyncLog, open_async
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("AsyncBatch", "AsyncLog", "open_async"):  # asyncio is slow to load
+            from tlog._client import aio
+
+            return getattr(aio, name)
+        raise AttributeError(f"module 'tlog' has no attribute {name!r}")
+
+
+__all__ = [
+    "AsyncBatch",
+    "AsyncLog",
+    "BadInput",
+    "Batch",
+    "Conflict",
+    "Difference",
+    "Error",
+    "Evidence",
+    "Head",
+    "Imported",
+    "Line",
+    "Listing",
+    "Log",
+    "Memory",
+    "Misbehaviour",
+    "NotFound",
+    "NotPermitted",
+    "Receipt",
+    "RevertPlan",
+    "Trace",
+    "Unavailable",
+    "UpgradeNeeded",
+    "Verdict",
+    "VerificationFailed",
+    "Verified",
+    "Version",
+    "Writer",
+    "judge",
+    "open",
+    "open_async",
+    "verify",
+]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tlog._errors import VerificationFailed, verifying
 from tlog._memory import codec, times
-from tlog._memory.entries import Entry
+from tlog._memory.entries import AUTHORITY_KINDS, MARKING_KINDS, Entry
 from tlog._memory.names import Ref, covers
 from tlog._memory.proofs import Proofs, Proved
 from tlog._memory.query import BY_KEY, OF_ENTRIES, STATE, Cursor, Row, beyond, digest
@@ -61,8 +61,7 @@ class Page:
                 size=statement.size,
                 valid_at=times.to_datetime(statement.valid),
                 versions=versions,
-                _root=statement.head.root,
-                _head_size=statement.head.size,
+                _origin=statement.head.origin,
                 _filtered=bool(query.writers),
                 _next_start=next_start,
             )
@@ -113,12 +112,11 @@ def _check_boundary(statement: Statement, proved: Proved) -> None:
 
 
 def _check_entries(statement: Statement, rows: Sequence[Row], proved: Proved) -> None:
-    query = statement.query
+    kinds = MARKING_KINDS if statement.query.select == "marks" else AUTHORITY_KINDS
     for row in rows:
-        body = proved.entry(row.ref.entry).body
-        if body.kind != row.status or (query.select == "marks" and query.writers and body.writer not in query.writers):
+        if proved.entry(row.ref.entry).body.kind != row.status or row.status not in kinds:
             raise VerificationFailed(f"entry {row.ref.entry} does not belong in the answer")
-        if query.select == "marks":
+        if kinds is MARKING_KINDS:
             proved.target(row.ref)
 
 

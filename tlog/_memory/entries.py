@@ -110,7 +110,6 @@ class Body(NamedTuple):
         )
         if codec.text(kind, "the kind") not in _DETAILS:
             raise Unknown(f"{kind[:40]!r} is not a kind of entry", FORMAT + 1)
-        length, read_details = _DETAILS[kind]
         return Body(
             kind,
             names.check_writer(writer),
@@ -120,7 +119,7 @@ class Body(NamedTuple):
             codec.integer(signed_at, "signed_at", 0, times.LATEST),
             codec.integer(seen_size, "seen_size"),
             codec.binary(seen_root, "seen_root", merkle.HASH_BYTES),
-            read_details(*codec.array(details, f"the details of a {kind}", length)),
+            read_details(kind, details),
         )
 
 
@@ -150,6 +149,11 @@ class Entry(NamedTuple):
 
 def is_signed(body: Body, signature: bytes, origin: str) -> bool:
     return ed25519.verifies(body.public_key, body.message(origin), signature)
+
+
+def read_details(kind: str, details: Any) -> Details:
+    length, read = _DETAILS[kind]
+    return read(*codec.array(details, f"the details of a {kind}", length))
 
 
 def _genesis(origin: Any, log_key: Any, skew: Any) -> Genesis:
@@ -212,3 +216,4 @@ _DETAILS: dict[str, tuple[int, Callable[..., Details]]] = {
     "contradict": (2, _contradict),
 }
 AUTHORITY_KINDS = ("genesis", "grant", "revoke", "upgrade", "rotate")
+MARKING_KINDS = ("retract", "reinstate", "extend")  # their items are targets

@@ -109,15 +109,15 @@ class _Search:
     def _changes(self) -> Groups:
         for entry in range(self.start, self.size):
             body = self.index.entry(entry).body
-            items = self.index.items(entry) if body.kind == "write" and self._asked_about(body.writer) else ()
+            asked_about = not self.query.writers or body.writer in self.query.writers
+            items = self.index.items(entry) if body.kind == "write" and asked_about else ()
             changes = enumerate(map(Change.parse, items))
             yield entry, [row for i, change in changes for row in self._rows_in_scope(Ref(entry, i), change)]
 
     def _marks(self) -> Groups:
-        for entry in range(self.start, self.size):
+        for entry in self.index.markings(self.start, self.size):
             body = self.index.entry(entry).body
-            wanted = body.kind != "write" and self._asked_about(body.writer)
-            length = body.details.length if wanted and isinstance(body.details, Items) else 0
+            length = body.details.length if isinstance(body.details, Items) else 0
             yield entry, [Row(Ref(entry, position), body.kind) for position in range(length)]
 
     def _authority(self) -> Groups:
@@ -129,9 +129,6 @@ class _Search:
                 concerned = (authority.grants[i].name for i in grants if i in authority.grants)
                 listed = not self.query.writers or any(name in self.query.writers for name in concerned)
                 yield entry.place, [Row(Ref(entry.place, 0), entry.body.kind)] if listed else []
-
-    def _asked_about(self, writer: str) -> bool:
-        return not self.query.writers or writer in self.query.writers
 
     def _keys(self) -> Iterator[str]:
         after = self.query.after if isinstance(self.query.after, str) else ""

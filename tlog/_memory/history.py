@@ -73,11 +73,21 @@ class History(Protocol):
         """The index, `seen_size` or more, of an entry by the same writer, signed later, on a same key or version."""
 
 
-class Index(History, Protocol):
-    """History, arranged for queries. Every `size` leaves out the entries at that index and above."""
+class Versions(Protocol):
+    """Enough to tell which versions of a key are live. Every `size` leaves out the entries at that index and above."""
 
     def newest_first(self, key: str, size: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
         """A key's versions. It may, but need not, leave out the versions of a span that `skip` accepts."""
+
+    def marks(self, version: Ref, size: int) -> Sequence[Mark]:
+        """Oldest first."""
+
+    def extended(self, key: str) -> Collection[int]:
+        """The indexes of the key's versions that an `extend` has ever named."""
+
+
+class Index(History, Versions, Protocol):
+    """History, arranged for every query."""
 
     def oldest_first(self, key: str, start: int, size: int) -> Iterator[Fact]: ...
 
@@ -86,14 +96,11 @@ class Index(History, Protocol):
     def next_key(self, key: str) -> str | None:
         """The least key above this one that has ever had a version."""
 
-    def marks(self, version: Ref, size: int) -> Sequence[Mark]:
-        """Oldest first."""
-
-    def extended(self, key: str) -> Collection[int]:
-        """The indexes of the key's versions that an `extend` has ever named."""
-
     def contradictions(self, size: int) -> Sequence[int]:
         """The indexes of the `contradict` entries, in order."""
+
+    def markings(self, start: int, size: int) -> Iterable[int]:
+        """The indexes of the entries of `MARKING_KINDS`, in order."""
 
     def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
         """The versions that name this one in `derived_from`, in order."""

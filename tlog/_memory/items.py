@@ -79,8 +79,7 @@ class Beside(NamedTuple):
         """For items that are known to be the entry's own."""
         if isinstance(body.details, Contradict):
             return Beside(targets=tuple(map(Target, body.details)))
-        if (size := sum(map(len, items))) > _limits.ITEMS_BYTES:
-            raise BadInput(f"the changes take {size:,} bytes without their values; the limit is 256 KiB")
+        check_items_size(items)
         if body.kind != "write":
             targets = tuple(Target.parse(item, body.kind) for item in items)
             codec.ascending([target.version for target in targets], "the list of targets", _limits.ITEMS)
@@ -96,6 +95,11 @@ class Record(NamedTuple):
 
     entry: Entry
     beside: Beside
+
+
+def check_items_size(items: Sequence[bytes]) -> None:
+    if (size := sum(map(len, items))) > _limits.ITEMS_BYTES:
+        raise BadInput(f"the changes take {size:,} bytes without their values; the limit is 256 KiB")
 
 
 def pack_items(items: Sequence[bytes]) -> bytes:

@@ -63,11 +63,20 @@ class Proved:
 
     def included(self, index: int) -> Entry:
         """An entry that is in the tree. Its writer is not checked."""
+        return Entry.parse(index, self._leaf(index))
+
+    def check_chain_included(self, grant: int) -> None:
+        """That a chain of grants is proved under this very head, for those who will not have `known` to go on."""
+        self._leaf(grant)
+        while grant:
+            self._leaf(grant := self.entry(grant).body.grant)
+
+    def _leaf(self, index: int) -> bytes:
         if index not in self._proofs.entries:
             raise VerificationFailed(f"the proof of entry {index} is missing")
         leaf, path = self._proofs.entries[index]
         merkle.check_inclusion(merkle.leaf_hash(leaf), index, self.head.size, merkle.split_hashes(path), self.head.root)
-        return Entry.parse(index, leaf)
+        return leaf
 
     def entry(self, index: int) -> Entry:
         """An entry that is in the tree, signed by its writer, under a chain of grants that goes back to genesis."""

@@ -24,7 +24,7 @@ _FIELDS = {
     "version": ({"ref"}, {"prefixes"}),
     "derived": ({"ref"}, {"prefixes", "after"}),
     "changes": (set(), {"prefixes", "writers", "after"}),
-    "marks": (set(), {"writers", "after"}),
+    "marks": (set(), {"after"}),
     "authority": (set(), {"writers", "after"}),
 }
 

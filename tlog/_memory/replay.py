@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from tlog._memory.authority import Authority
-from tlog._memory.entries import Body, Entry
+from tlog._memory.entries import MARKING_KINDS, Body, Entry
 from tlog._memory.history import Fact, Mark, Span, facts_of
 from tlog._memory.items import Beside, Record
 from tlog._memory.names import Ref
@@ -107,6 +107,9 @@ class Replay:
 
     def contradictions(self, size: int) -> Sequence[int]:
         return [index for index in self._contradictions if index < size]
+
+    def markings(self, start: int, size: int) -> Iterable[int]:
+        return [index for index in range(start, size) if self.entry(index).body.kind in MARKING_KINDS]
 
     def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
         return [ref for ref in self._children.get(version, ()) if start <= ref.entry < size]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from tlog._memory.history import Fact, Index, Mark, Span, change_at
+from tlog._memory.history import Fact, History, Mark, Span, Versions, change_at
 from tlog._memory.names import Ref
 from tlog._memory.times import NEVER
 
@@ -34,7 +34,7 @@ class Standing(NamedTuple):
         return NEVER if self.extension.valid_to is None else self.extension.valid_to
 
 
-def live(index: Index, key: str, size: int, valid: int, trusted: Set[str] | None = None) -> list[Fact]:
+def live(index: Versions, key: str, size: int, valid: int, trusted: Set[str] | None = None) -> list[Fact]:
     """The key's live versions, oldest first. With `trusted`, as if no other writer's work had ever been written.
 
     Only a later version can supersede an earlier one, so one pass from the newest settles each in turn.
@@ -72,7 +72,7 @@ def live(index: Index, key: str, size: int, valid: int, trusted: Set[str] | None
     return found[::-1]
 
 
-def next_start(index: Index, key: str, size: int, valid: int) -> int | None:
+def next_start(index: Versions, key: str, size: int, valid: int) -> int | None:
     """The first time after `valid` at which a version of the key starts, and is live as it starts."""
     while (start := _least_start_after(index, key, size, valid)) < NEVER:
         if any(fact.valid_from == start for fact in live(index, key, size, start)):
@@ -81,7 +81,7 @@ def next_start(index: Index, key: str, size: int, valid: int) -> int | None:
     return None
 
 
-def _least_start_after(index: Index, key: str, size: int, valid: int) -> int:
+def _least_start_after(index: Versions, key: str, size: int, valid: int) -> int:
     least = NEVER
 
     def settled_by_summary(span: Span) -> bool:
@@ -96,7 +96,7 @@ def _least_start_after(index: Index, key: str, size: int, valid: int) -> int:
     return least
 
 
-def lineage(index: Index, version: Ref, lowest: int) -> set[Ref]:
+def lineage(index: History, version: Ref, lowest: int) -> set[Ref]:
     """The version and all that it derives from, down to the entry `lowest`."""
     found, waiting = {version}, [version]
     while waiting:

@@ -28,6 +28,10 @@ def to_datetime(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=micros)
 
 
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
 def show(moment: int | datetime) -> str:
     """RFC 3339, with microseconds and the zone."""
     moment = to_datetime(moment) if isinstance(moment, int) else moment
@@ -62,7 +66,7 @@ def parse_time(when: When, now: int) -> int:
     moment = when if isinstance(when, datetime) else datetime(when.year, when.month, when.day, tzinfo=UTC)
     if moment.utcoffset() is None:
         moment = moment.replace(tzinfo=UTC)
-    return _in_range((moment - _EPOCH) // timedelta(microseconds=1), when)
+    return _in_range(to_micros(moment), when)
 
 
 def _in_range(micros: int, when: When) -> int:

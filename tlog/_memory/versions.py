@@ -51,8 +51,7 @@ class Memory:
     size: int
     valid_at: datetime
     versions: tuple[Version, ...]
-    _root: bytes = field(repr=False)  # of the head that it was read under, with that head's size
-    _head_size: int = field(repr=False)
+    _origin: str = field(repr=False)
     _filtered: bool = field(repr=False)
     _next_start: int | None = field(repr=False)  # NEVER if there is none; None if the log was not asked
 

@@ -1,0 +1,1 @@
+"""`tlog serve`: a log behind HTTP."""

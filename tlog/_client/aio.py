@@ -1,0 +1,117 @@
+"""`tlog.open_async`: the same client, with `await`. Its work runs on threads, so the event loop never waits."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from tlog._client import opening
+from tlog._client.batch import Drafts
+from tlog._client.connection import ADMIN
+from tlog._client.log import Log
+from tlog._errors import BadInput
+from tlog._system import files
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_THREADS = 32
+
+
+def _awaited(method: Callable[Concatenate[Log, P], T]) -> Callable[Concatenate["AsyncLog", P], Coroutine[Any, Any, T]]:
+    async def call(self: "AsyncLog", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(functools.partial(method, self._log, *args, **kwargs))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+class AsyncLog:
+    """`Log` with each method awaited. A write that is cancelled may still land."""
+
+    def __init__(self, log: Log) -> None:
+        self.writer, self.origin = log.writer, log.origin
+        self._log = log
+        self._threads: ThreadPoolExecutor | None = ThreadPoolExecutor(_THREADS, "tlog")
+
+    put = _awaited(Log.put)
+    delete = _awaited(Log.delete)
+    import_file = _awaited(Log.import_file)
+    get = _awaited(Log.get)
+    ls = _awaited(Log.ls)
+    conflicts = _awaited(Log.conflicts)
+    history = _awaited(Log.history)
+    version = _awaited(Log.version)
+    diff = _awaited(Log.diff)
+    prove = _awaited(Log.prove)
+    blame = _awaited(Log.blame)
+    trace = _awaited(Log.trace)
+    contradict = _awaited(Log.contradict)
+    retract = _awaited(Log.retract)
+    reinstate = _awaited(Log.reinstate)
+    plan_revert = _awaited(Log.plan_revert)
+    revert = _awaited(Log.revert)
+    export_prov = _awaited(Log.export_prov)
+    grant = _awaited(Log.grant)
+    revoke = _awaited(Log.revoke)
+    writers = _awaited(Log.writers)
+    head = _awaited(Log.head)
+    compare = _awaited(Log.compare)
+
+    def batch(self, *, activity: str | None = None) -> "AsyncBatch":
+        return AsyncBatch(self, activity)
+
+    async def close(self) -> None:
+        """Waits for the calls that are under way."""
+        if threads := self._threads:
+            self._threads = None
+            await asyncio.to_thread(threads.shutdown)
+            await asyncio.to_thread(self._log.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _run(self, call: Callable[[], T]) -> T:
+        if self._threads is None:
+            raise BadInput("the log is closed")
+        return await asyncio.wrap_future(self._threads.submit(call))
+
+
+class AsyncBatch(Drafts):
+    """Use it in `async with`. Its `put` and `delete` only collect, so they are not awaited."""
+
+    def __init__(self, log: AsyncLog, activity: str | None) -> None:
+        super().__init__(log._log._writing.write, activity)
+        self._log = log
+
+    async def __aenter__(self) -> Self:
+        return self._begin()
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        await self._log._run(lambda: self._end(failure is not None))
+
+
+class _Opening:
+    """Works with `await` and with `async with`."""
+
+    def __init__(self, open_log: Callable[[], Log]) -> None:
+        self._open_log = open_log
+
+    def __await__(self) -> Generator[Any, None, AsyncLog]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncLog:
+        self._log = AsyncLog(await asyncio.to_thread(self._open_log))
+        return self._log
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._log.close()
+
+
+def open_async(log: files.StrPath, writer: str = ADMIN, **options: Unpack[opening.OpenOptions]) -> _Opening:
+    """`tlog.open` for asyncio: `log = await tlog.open_async(...)`, or `async with tlog.open_async(...) as log`."""
+    return _Opening(lambda: opening.open(log, writer, **options))

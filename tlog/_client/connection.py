@@ -1,0 +1,133 @@
+"""Finding a log, deciding which one it must be, and holding what every operation on it needs."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tlog._client.home import Home
+from tlog._client.monitors import Monitor
+from tlog._client.transport import Remote, Transport
+from tlog._client.trust import Trust
+from tlog._errors import BadInput, VerificationFailed
+from tlog._memory import names
+from tlog._memory.entries import DEFAULT_SKEW, Entry
+from tlog._standards.ed25519 import PrivateKey
+from tlog._system import files
+from tlog._system.http import is_url, normal_url
+
+if TYPE_CHECKING:  # a client of a URL never loads the database
+    from tlog._log.engine import Engine
+
+ADMIN = "admin"
+
+_log = logging.getLogger("tlog")
+
+
+def create_log(
+    path: files.StrPath, home: Home, origin: str | None = None, skew: int = DEFAULT_SKEW, *, mldsa44: bool = False
+) -> bool:
+    """Make a log whose first admin is this home's. False if the folder has one already."""
+    from tlog._log.folder import Folder
+
+    folder = Folder(path)
+    if folder.exists() or not folder.create(ADMIN, home.key(ADMIN, create=True), origin, skew, mldsa44=mldsa44):
+        return False
+    if home.pinned(place := str(folder.path.resolve())):
+        _log.warning("an earlier log in %s is gone; this one starts empty, under a new key", folder.path)
+    home.pin(place, [log.key for log in files.read_policy(folder.policy).logs])
+    return True
+
+
+class Connection:
+    """Nothing is fetched until it is needed, so an agent can start while its log is down."""
+
+    def __init__(
+        self,
+        target: files.StrPath,
+        writer: str,
+        policy: files.StrPath | None,
+        home: Home,
+        *,
+        gossip: Sequence[str] = (),
+        monitors: Sequence[str] = (),
+        timeout: float = 30.0,
+    ) -> None:
+        self.writer, self.home, self.timeout = names.check_writer(writer), home, timeout
+        self.grants: dict[int, Entry] = {}  # genesis and grant entries that have been proved
+        self.engine: Engine | None = None
+        self.log: Transport
+        with ExitStack() as on_failure:
+            if isinstance(target, str) and is_url(target):
+                if policy is None:
+                    raise BadInput(
+                        "a log at a URL needs a policy: ask its operator for the file `policy` in its folder"
+                    )
+                self.policy = files.read_policy(policy)
+                self.log = remote = Remote(target, lambda: self.origin, lambda: self.key, timeout)
+                on_failure.callback(remote.close)
+                self.origin = self._origin_at(remote)
+            else:
+                self.log = self.engine = self._open_folder(target, policy)
+                on_failure.callback(self.log.close)
+                self.origin = self.engine.origin
+            if not (keys := self.policy.log_keys(self.origin)):
+                raise VerificationFailed(f"this is the log {self.origin}, which the policy does not name")
+            self.monitors = [self.monitor(url) for url in monitors]
+            folder = home.memory_of(self.origin, keys, self.log.rotations)
+            self.trust = Trust(self.policy, self.origin, folder, self.log, gossip, cached=self.engine is None)
+            on_failure.pop_all()
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        return self.home.key(self.writer)
+
+    def monitor(self, url: str) -> Monitor:
+        return Monitor(url, self.policy, self.origin, lambda: self.key, self.timeout)
+
+    def close(self) -> None:
+        try:
+            self.trust.close()
+        finally:
+            self.log.close()
+            for monitor in self.monitors:
+                monitor.close()
+
+    def _open_folder(self, path: files.StrPath, policy: files.StrPath | None) -> "Engine":
+        from tlog._log.engine import Engine
+        from tlog._log.folder import Folder
+
+        folder = Folder(path)
+        folder.check_exists()
+        self.policy = files.read_policy(folder.policy if policy is None else policy)
+        own = self.policy
+        if policy is not None and own.quorum is None and files.exists(folder.policy):
+            own = files.read_policy(folder.policy)  # the log still needs its own witnesses
+        # A policy inside the folder vouches for whatever is put there, so it must be the one that was there before.
+        place, keys = str(folder.path.resolve()), [log.key for log in self.policy.logs]
+        if policy is None and (pinned := self.home.pinned(place)) and not set(pinned) & set(map(str, keys)):
+            raise VerificationFailed(
+                f"{folder.path} holds another log than the one that this client knew there. If that is intended, "
+                f"accept it once with: tlog head --log {folder.path} --policy {folder.policy}",
+                code="replaced",
+            )
+        engine = Engine(folder, own)
+        if keys := self.policy.log_keys(engine.origin):
+            self.home.pin(place, keys)
+        return engine
+
+    def _origin_at(self, remote: Remote) -> str:
+        """The policy's only log; or the one with this URL; or the one that was here first."""
+        url, logs = remote.endpoint.url, self.policy.logs
+        if not logs:
+            raise BadInput("the policy names no log")
+        if len(self.policy.origins) == 1:
+            return logs[0].name
+        pinned = self.home.pinned(url)
+        here = [log for log in logs if log.url and is_url(log.url) and normal_url(log.url) == url]
+        if here := here or [log for log in logs if str(log.key) in pinned]:
+            return here[0].name
+        origin = self.policy.open_head(remote.checkpoint()).origin
+        self.home.pin(url, self.policy.log_keys(origin))
+        return origin

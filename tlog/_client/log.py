@@ -1,0 +1,273 @@
+"""`tlog.Log`: the public face of the client. Each method checks its arguments and hands over to one module."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, Unpack
+
+from tlog._client import diff, importing, prov_json, provenance, proving, revert
+from tlog._client.admin import Admin, Writer
+from tlog._client.batch import Batch
+from tlog._client.drafts import DeleteOptions, PutOptions, Source, draft_delete, draft_put, refs_of
+from tlog._client.marking import Marking
+from tlog._client.reading import Moment, Reading, prefixes_of, writers_of
+from tlog._client.receipt import Receipt
+from tlog._client.sending import Sender
+from tlog._client.writing import Writing
+from tlog._errors import BadInput
+from tlog._memory import times, wire
+from tlog._memory.answer import Page
+from tlog._memory.items import Target
+from tlog._memory.names import Ref
+from tlog._memory.query import Query
+from tlog._memory.times import When
+from tlog._memory.versions import Memory, Version
+from tlog._system import files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """A verified tree head. `text` is the signed checkpoint, to pass to others."""
+
+    origin: str
+    size: int
+    root: bytes
+    text: str = field(repr=False, compare=False)
+
+
+class Listing(list[Memory]):
+    """Memories in key order, all from the log's first `size` entries."""
+
+    size: int
+
+
+class Log:
+    """A verifying client, made by `tlog.open`. It is safe to share between threads.
+
+    Times are datetimes, dates or strings (RFC 3339, `3d ago`). `at` is when the log knew, and can be `"@N"`: when it
+    had N entries. `valid_at` is when a thing held in the world, and defaults to `at`.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._connection = reading, reading.connection
+        self._sender = Sender(reading)
+        self._writing = Writing(reading, self._sender)
+        self._marking = Marking(reading, self._sender)
+        self._admin = Admin(reading, self._sender)
+
+    @property
+    def writer(self) -> str:
+        return self._connection.writer
+
+    @property
+    def origin(self) -> str:
+        return self._connection.origin
+
+    # Writing
+
+    def put(self, key: str, value: object, **options: Unpack[PutOptions]) -> Receipt:
+        """Write text, bytes or JSON. Returns once it is durable and its proof has been checked.
+
+        By itself it supersedes only this writer's earlier versions. `after=` what `get` returned supersedes what was
+        read, and `replace=True` reads first. After Unavailable, the same call again cannot write twice.
+        """
+        return self._writing.write([draft_put(key, value, **options)])
+
+    def delete(self, key: str, **options: Unpack[DeleteOptions]) -> Receipt:
+        """End a key's value. It reads first, unless given `after=`. History keeps the old versions."""
+        return self._writing.write([draft_delete(key, **options)])
+
+    def batch(self, *, activity: str | None = None) -> Batch:
+        """Up to 1,024 changes that land together or not at all."""
+        return Batch(self._writing.write, activity)
+
+    def import_file(
+        self,
+        path: files.StrPath,
+        *,
+        replace: bool = False,
+        again: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> importing.Imported:
+        """Import JSON Lines, resuming where an earlier run stopped. `progress` gets the rows done and in all."""
+        folder = self._connection.trust.folder / "imports"
+        return importing.import_file(self._writing, self._sender, folder, path, progress, replace=replace, again=again)
+
+    # Reading
+
+    def get(
+        self, key: str, *, at: When | None = None, valid_at: When | None = None, writers: Sequence[str] | None = None
+    ) -> Memory:
+        """A key's live versions. With `writers`, only versions that those alone contributed to are counted."""
+        return self._reading.memory(key, Moment.of(at, valid_at), wire.VALUES, writers_of(writers))
+
+    def ls(
+        self,
+        prefix: str | None = None,
+        *,
+        at: When | None = None,
+        valid_at: When | None = None,
+        writers: Sequence[str] | None = None,
+        values: bool = True,
+    ) -> Listing:
+        """Every key under a prefix that has a value. A long listing comes in pages, and each one is verified."""
+        query = Query("prefix", prefixes=prefixes_of(prefix), writers=writers_of(writers))
+        return _listing(self._reading.pages(query, Moment.of(at, valid_at), _show(values)))
+
+    def conflicts(self, prefix: str | None = None, *, at: When | None = None, valid_at: When | None = None) -> Listing:
+        """The keys whose `value` would raise Conflict."""
+        query = Query("contested", prefixes=prefixes_of(prefix))
+        listing = _listing(self._reading.pages(query, Moment.of(at, valid_at)))
+        listing[:] = [memory for memory in listing if memory.conflict]
+        return listing
+
+    def history(self, key: str, *, at: When | None = None, values: bool = True) -> list[Version]:
+        """Every version that the key has had, oldest first: superseded and retracted ones too."""
+        return self._reading.versions(Query("history", key), Moment.of(at), _show(values))
+
+    def version(self, ref: Source) -> Version:
+        """One version by its name, live or not."""
+        return self._reading.version(_one(ref), self._reading.readable())
+
+    def diff(
+        self,
+        prefix: str | None = None,
+        *,
+        start: When,
+        end: When | None = None,
+        valid_at: When | None = None,
+        clock: Literal["logged", "valid"] = "logged",
+    ) -> list[diff.Difference]:
+        """What differs between two times. With `clock="valid"` they are valid times, as the log knows them now."""
+        if clock == "logged":
+            moments = Moment.of(start, valid_at), Moment.of(end, valid_at)
+        elif clock == "valid" and valid_at is None:
+            size = f"@{self._reading.size()}"
+            moments = Moment.of(size, start), Moment.of(size, "now" if end is None else end)
+        else:
+            raise BadInput("clock is 'logged' or 'valid', and with 'valid' there is no valid_at")
+        return diff.diff(self._reading, prefixes_of(prefix), *moments)
+
+    def prove(
+        self,
+        key: str | None = None,
+        *,
+        prefix: str | None = None,
+        at: When | None = None,
+        valid_at: When | None = None,
+        values: bool = True,
+    ) -> proving.Evidence:
+        """Evidence of what one key, or every key under a prefix, contained. The prefix `""` is the whole memory."""
+        if (key is None) == (prefix is None):
+            raise BadInput("give a key or a prefix to prove, and not both")
+        query = Query("prefix", prefixes=prefixes_of(prefix)) if key is None else Query("key", key)
+        return proving.prove(self._reading, query, Moment.of(at, valid_at), values)
+
+    # Provenance
+
+    def blame(self, key: str, *, at: When | None = None, valid_at: When | None = None) -> list[provenance.Line]:
+        """The version that brought in each line of a text value."""
+        return provenance.blame(self._reading, key, Moment.of(at, valid_at))
+
+    def trace(self, ref: Source) -> provenance.Trace:
+        """What a version came from, and what was derived from it."""
+        return provenance.trace(self._reading, _one(ref))
+
+    def contradict(self, first: Source, second: Source) -> Receipt:
+        """Record that two versions cannot both hold. Both stay, and whatever derives from both is flagged."""
+        return self._marking.contradict(refs_of([str(_one(first)), str(_one(second))]))
+
+    def retract(self, *versions: Source) -> list[Receipt]:
+        """Withdraw versions, so that what they superseded returns. For their own writer, or an admin."""
+        return self._marking.mark("retract", map(Target, refs_of(versions)))
+
+    def reinstate(self, *versions: Source) -> list[Receipt]:
+        """Undo a retraction. For an admin."""
+        return self._marking.mark("reinstate", map(Target, refs_of(versions)))
+
+    def plan_revert(
+        self,
+        *,
+        writer: str | None = None,
+        activity: str | None = None,
+        since: When | None = None,
+        derived: bool = False,
+    ) -> revert.RevertPlan:
+        """Plan to undo a writer or an activity. With `derived`, what others built on it goes too. Writes nothing."""
+        if not writer and activity is None:
+            raise BadInput("name the writer or the activity to revert")
+        start = Moment.of(since)
+        if start.at is not None:
+            start = Moment(self._reading.size(Moment(at=max(start.at - 1, times.EARLIEST))))
+        return revert.plan(
+            self._reading, writer, activity, self._reading.size() if since == "now" else start.size or 0, derived
+        )
+
+    def revert(self, plan: revert.RevertPlan) -> list[Receipt]:
+        """Carry out a plan. Queries about earlier times still show what was there."""
+        if plan._origin != self.origin:
+            raise BadInput("the plan was made for another log")
+        return revert.carry_out(self._marking, plan)
+
+    def export_prov(self, prefix: str | None = None, *, at: When | None = None) -> dict[str, Any]:
+        """Every version under a prefix, as a W3C PROV-JSON document. It holds no values."""
+        query = Query("changes", prefixes=prefixes_of(prefix))
+        return prov_json.prov_document(self.origin, self._reading.versions(query, Moment.of(at), wire.OPENINGS))
+
+    # Writers
+
+    def grant(self, name: str, public_key: str, *, roles: Iterable[str], prefixes: Iterable[str] = ()) -> Receipt:
+        """Give roles to a key, under a name. With no prefixes they hold for every key."""
+        return self._admin.grant(name, public_key, roles, prefixes)
+
+    def revoke(self, name: str, *, grants: Iterable[int] | None = None) -> Receipt:
+        """End all of a name's grants, or those with the given indexes. Their keys can never be granted again."""
+        return self._admin.revoke(name, grants)
+
+    def writers(self) -> list[Writer]:
+        """Every grant, oldest first, each checked back to genesis."""
+        return self._admin.writers()
+
+    # Heads
+
+    def head(self) -> Head:
+        """The log's newest head, checked against the one remembered."""
+        head = self._connection.trust.sync()
+        return Head(origin=head.origin, size=head.size, root=head.root, text=head.note.decode())
+
+    def compare(self, head: Head | str | bytes) -> None:
+        """Compare with a head that came by another road. Returns if they are consistent; raises Misbehaviour for a
+        fork, and Unavailable if it cannot be settled yet."""
+        text = head.text if isinstance(head, Head) else head
+        note = files.repair_note(text.encode() if isinstance(text, str) else text)
+        self._connection.trust.examine(self._connection.policy.open_head(note, witnessed=False))
+
+    def close(self) -> None:
+        """Release files and sockets, after a last word with the gossip nodes. Raises Misbehaviour if that finds any."""
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tlog.Log {self.origin} as {self.writer!r}>"
+
+
+def _show(values: bool) -> str:
+    return wire.VALUES if values else wire.OPENINGS
+
+
+def _listing(pages: Iterator[Page]) -> Listing:
+    listing = Listing()
+    for page in pages:
+        listing.size = page.statement.size
+        listing.extend(page.memories())
+    return listing
+
+
+def _one(source: Source) -> Ref:
+    if len(refs := refs_of(source)) != 1:
+        raise BadInput(f"that names {len(refs)} versions: choose one")
+    return refs[0]

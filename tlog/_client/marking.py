@@ -1,0 +1,54 @@
+"""Entries that name versions: retract, reinstate, extend and contradict."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tlog import _limits
+from tlog._client.reading import NOW, Reading
+from tlog._client.receipt import Receipt
+from tlog._client.sending import Sender
+from tlog._errors import BadInput, NotFound, NotPermitted
+from tlog._memory import codec, wire
+from tlog._memory.entries import Contradict, Details, Items
+from tlog._memory.items import Target
+from tlog._memory.names import Ref
+
+
+class Marking:
+    def __init__(self, reading: Reading, sender: Sender) -> None:
+        self._reading, self._sender = reading, sender
+
+    def mark(self, kind: str, targets: Iterable[Target]) -> list[Receipt]:
+        """One entry for each 1,024 targets."""
+        ordered = sorted(targets, key=lambda target: target.version)
+        receipts = []
+        for start in range(0, len(ordered), _limits.ITEMS):
+            part = ordered[start : start + _limits.ITEMS]
+            items = [codec.pack(target) for target in part]
+            receipts.append(self._append(kind, Items.of(items), items, [target.version for target in part]))
+        return receipts
+
+    def contradict(self, refs: list[Ref]) -> Receipt:
+        if len(refs) != 2:
+            raise BadInput("a contradiction is between two different versions")
+        return self._append("contradict", Contradict(*refs), [], refs)
+
+    def _append(self, kind: str, details: Details, items: list[bytes], refs: list[Ref]) -> Receipt:
+        def attempt() -> Receipt:
+            submission = self._sender.sign(kind, self._grant(kind, refs), details, items, seen=refs[-1].entry + 1)
+            return self._sender.deliver(submission)
+
+        return self._sender.until_accepted(attempt)
+
+    def _grant(self, kind: str, refs: list[Ref]) -> int:
+        """The widest grant that could do; the log has the last word."""
+        if kind == "reinstate":
+            return self._sender.grant_for("admin")
+        if kind != "contradict":
+            with suppress(NotPermitted):
+                return self._sender.grant_for("admin")
+        scope = self._reading.readable()
+        for ref in refs:
+            with suppress(NotPermitted, NotFound):
+                return self._sender.grant_for("write", [self._reading.version(ref, scope, NOW, wire.NOTHING).key])
+        return self._sender.grant_for("write")

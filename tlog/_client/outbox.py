@@ -1,0 +1,70 @@
+"""Signed writes whose outcome is not known, kept so that a retry sends the same bytes and cannot write twice."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Protocol
+
+from tlog._client.drafts import Draft
+from tlog._errors import BadInput
+from tlog._memory.items import Change
+from tlog._memory.submission import Submission
+from tlog._system import clock, files
+
+_KEPT_SECONDS = 86_400  # after that, the same call is taken for a new write
+
+
+class Journal(Protocol):
+    """Where one write's signed bytes wait. They are kept without their values, which a retry brings again."""
+
+    def load(self) -> Submission | None: ...
+
+    def sending(self, submission: Submission) -> None: ...
+
+    def unknown(self, submission: Submission) -> None: ...
+
+    def settled(self) -> None: ...
+
+
+def without_values(submission: Submission) -> Submission:
+    return submission._replace(contents=tuple(content._replace(value=None) for content in submission.contents))
+
+
+class OutboxSlot:
+    """The journal of an ordinary call, filed by what the call asks for. It costs a disk write only on failure."""
+
+    def __init__(self, folder: Path, writer: str, drafts: Sequence[Draft]) -> None:
+        self._folder, self._writer, self._drafts = folder, writer, drafts
+        self._used = False
+
+    def load(self) -> Submission | None:
+        """The same call's bytes, if they wait. Another write to one of their keys ends their claim to be retried."""
+        found = None
+        for path in list(self._folder.glob("*.write")) if os.access(self._folder, os.F_OK) else ():
+            with suppress(BadInput, FileNotFoundError):  # another process may be settling it
+                kept = Submission.parse(files.read(path))
+                overtaken = {Change.parse(item).key for item in kept.items} & {draft.key for draft in self._drafts}
+                expired = path.stat().st_mtime < clock.seconds() - _KEPT_SECONDS
+                if path == self._path() and not expired:
+                    found, self._used = kept, True
+                elif expired or (overtaken and kept.body.writer == self._writer):
+                    path.unlink()
+        return found
+
+    def sending(self, submission: Submission) -> None:
+        pass
+
+    def unknown(self, submission: Submission) -> None:
+        files.make_folder(self._folder)
+        files.write(self._path(), without_values(submission).encode(), mode=0o600)
+
+    def settled(self) -> None:
+        if self._used:
+            self._path().unlink(missing_ok=True)
+            files.sync_folder(self._folder)
+
+    def _path(self) -> Path:
+        intent = b"".join(draft.intent() for draft in self._drafts) + self._writer.encode()
+        return self._folder / f"{sha256(intent).hexdigest()[:32]}.write"

@@ -1,0 +1,83 @@
+"""Making an evidence file."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from tlog._client.reading import Moment, Reading
+from tlog._errors import BadInput, NotFound, Unavailable, VerificationFailed
+from tlog._memory import wire
+from tlog._memory.answer import Page
+from tlog._memory.evidence import Sighting, encode_evidence, open_evidence
+from tlog._memory.query import Query
+from tlog._memory.verified import Verified, of_evidence
+from tlog._standards.note import Note
+from tlog._system import files
+from tlog._system.http import normal_url
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What memory contained, ready to hand to an outsider. `proves` is what `tlog.verify` will say of it."""
+
+    proves: Verified
+    _data: bytes = field(repr=False)
+
+    def save(self, path: files.StrPath) -> None:
+        files.write(path, self._data)
+
+
+def prove(reading: Reading, query: Query, moment: Moment, values: bool) -> Evidence:
+    """Without values there are no openings either: a value's bare hash would let anyone test a guess."""
+    show = wire.VALUES if values and not reading.mirror else wire.NOTHING
+    pages = list(reading.pages(query, moment, show))
+    try:
+        pages = _with_quorum(reading, pages)
+    except Unavailable as error:
+        if error.code != "stale":
+            raise
+        settled = moment._replace(at=pages[0].statement.at)  # a commit was under way at that moment
+        pages = _with_quorum(reading, list(reading.pages(query, settled, show)))
+    data = encode_evidence(pages[0].proved.head, [page.answer for page in pages], _sighting(reading, pages[0]))
+    return Evidence(of_evidence(open_evidence(data, reading.connection.policy)), data)
+
+
+def _with_quorum(reading: Reading, pages: list[Page]) -> list[Page]:
+    """Ask every monitor that the policy gives a URL for, and has not signed yet."""
+    connection, policy = reading.connection, reading.connection.policy
+    named = {(monitor.key.name, monitor.key.key_id): monitor for monitor in policy.monitors}
+    signed = {(line.name, line.key_id) for line in Note.parse(pages[0].answer.note).lines} & named.keys()
+    if reading.mirror and not signed:
+        raise BadInput(f"evidence on a monitor's word needs it in the policy: add '#monitor {reading.mirror.key}'")
+    failure: Unavailable | None = None
+    for name, party in named.items():
+        if party.url and name not in signed:
+            with closing(connection.monitor(normal_url(party.url))) as monitor:
+                try:
+                    pages = [reading.countersigned(page, monitor) for page in pages]
+                    signed.add((monitor.key.name, monitor.key.key_id))
+                except Unavailable as error:
+                    if error.code == "stale":
+                        raise
+                    failure = error
+    if len(signed) < policy.monitor_quorum:
+        short = f"the policy asks for {policy.monitor_quorum} of its monitors to vouch, and {len(signed)} did"
+        raise Unavailable(f"{short}: {failure}") if failure else BadInput(f"{short}: give the others' URLs")
+    return pages
+
+
+def _sighting(reading: Reading, page: Page) -> Sighting | None:
+    """The earliest cosigned head that covers the answer. It is a bonus: the evidence stands without it."""
+    policy, head = reading.connection.policy, page.proved.head
+    source = reading.mirror.mirror if reading.mirror else reading.connection.log
+    if policy.quorum is None:
+        return None
+    try:
+        earlier = policy.open_head(source.sighting(max(page.statement.size, 1)))
+        if not page.statement.size <= earlier.size <= head.size:
+            return None
+        proof = source.link(earlier.size, head.size).proof
+    except (NotFound, VerificationFailed):
+        return None
+    if not reading.mirror:
+        reading.connection.trust.examine(earlier)
+    return Sighting(earlier.note, b"".join(proof))

@@ -1,0 +1,203 @@
+"""Asking the log, and checking that each page is the answer to the question that was asked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tlog._client.connection import Connection
+from tlog._client.monitors import Monitor
+from tlog._client.trust import stale
+from tlog._errors import BadInput, NotFound, Unavailable, VerificationFailed, verifying
+from tlog._memory import names, times, wire
+from tlog._memory.answer import Answer, Page, open_answer
+from tlog._memory.authority import Authority
+from tlog._memory.names import Ref
+from tlog._memory.query import OF_ENTRIES, Query
+from tlog._memory.times import When
+from tlog._memory.versions import Memory, Version
+from tlog._standards.head import Head
+from tlog._standards.note import Note
+from tlog._standards.policy import Party
+from tlog._standards.text import parse_decimal
+from tlog._system import clock
+
+_TRIES = 3
+
+
+class Moment(NamedTuple):
+    """When to look: at a size, at a time, or with neither, now. And the valid time, if it is another."""
+
+    size: int | None = None
+    at: int | None = None
+    valid: int | None = None
+
+    @staticmethod
+    def of(at: When | None = None, valid_at: When | None = None) -> "Moment":
+        now = clock.now()
+        valid = None if valid_at is None or (valid_at == "now" and at is None) else times.parse_time(valid_at, now)
+        if isinstance(at, str) and at.startswith("@"):
+            return Moment(parse_decimal(at[1:], "the size after @"), None, valid)
+        return Moment(None, None if at in (None, "now") else times.parse_time(at or "", now), valid)
+
+
+NOW = Moment()
+
+
+def prefixes_of(prefix: str | None) -> tuple[str, ...]:
+    """A prefix as people write it: a final slash changes nothing, and none at all means every key."""
+    if prefix is None or (isinstance(prefix, str) and not prefix.strip("/")):
+        return ()
+    return (names.check_key(prefix.rstrip("/") if isinstance(prefix, str) else prefix, "a prefix"),)
+
+
+class Reading:
+    """With `mirror`, answers come from that monitor and on its word, and the client's memory of the log is not used."""
+
+    def __init__(self, connection: Connection, mirror: Monitor | None = None) -> None:
+        self.connection, self.mirror = connection, mirror
+        self.log_time = 0  # the log's clock, as it last told it
+
+    def pages(
+        self, query: Query, moment: Moment = NOW, show: str = wire.VALUES, *, monitored: bool = True
+    ) -> Iterator[Page]:
+        """Every page of an answer, all under one head and at one size."""
+        monitors = self.connection.monitors if monitored and not self.mirror else []
+        page = self._first_page(wire.Ask(query, *moment, show), monitors)
+        while True:
+            yield page
+            said = page.statement
+            if said.through is None:
+                return
+            ask = wire.Ask(replace(query, after=said.through), said.size, None, said.valid, show)
+            page = self._vouched(self._page(ask, page.proved.head), monitors)
+
+    def memory(self, key: str, moment: Moment = NOW, show: str = wire.VALUES, writers: tuple[str, ...] = ()) -> Memory:
+        return next(self.pages(Query("key", key, writers=writers), moment, show)).memories()[0]
+
+    def versions(self, query: Query, moment: Moment = NOW, show: str = wire.VALUES) -> list[Version]:
+        return [version for page in self.pages(query, moment, show) for version in page.versions]
+
+    def version(self, ref: Ref, scope: tuple[str, ...], moment: Moment = NOW, show: str = wire.VALUES) -> Version:
+        for version in self.versions(Query("version", prefixes=scope, ref=ref), moment, show):
+            return version
+        raise NotFound(f"there is no version {ref}" + (f" under {', '.join(scope)}" if scope else ""))
+
+    def authority(self, *writers: str, monitored: bool = True) -> Authority:
+        """The grants of some writers, or of all, each checked back to genesis."""
+        authority = Authority()
+        for page in self.pages(Query("authority", writers=writers), NOW, wire.NOTHING, monitored=monitored):
+            for row in page.answer.rows:
+                authority.apply(page.proved.entry(row.ref.entry))
+        return authority
+
+    def readable(self) -> tuple[str, ...]:
+        """The prefixes under which this client may read; none if it may read every key."""
+        held = self.authority(self.connection.writer, monitored=False).held_by(self.connection.key.public).values()
+        scopes = [grant.prefixes for grant in held if "read" in grant.roles]
+        return tuple(sorted({prefix for scope in scopes for prefix in scope})) if all(scopes) else ()
+
+    def size(self, moment: Moment = NOW) -> int:
+        """How many entries the log had at a moment."""
+        own = Query("authority", writers=(self.connection.writer,))
+        return next(self.pages(own, moment, wire.NOTHING)).statement.size
+
+    def countersigned(self, page: Page, monitor: Monitor) -> Page:
+        """The page with the monitor's signature too."""
+        opinion, line = monitor.opinion(page.proved.head, page.answer.note)
+        if opinion.outcome == "proved" and opinion.data:
+            self.connection.trust.condemn(opinion.data)
+        if opinion.outcome == "proved":
+            raise VerificationFailed(
+                f"the monitor {monitor.url} holds evidence against the log: {opinion.message[:500]}"
+            )
+        if line is None:
+            raise stale(f"the log answered from an old head: the monitor {monitor.url} knows of a later entry")
+        return replace(page, answer=page.answer._replace(note=Note.parse(page.answer.note).with_lines([line]).encode()))
+
+    def _first_page(self, ask: wire.Ask, monitors: Sequence[Monitor]) -> Page:
+        least = max((monitor.audited_size() for monitor in monitors), default=0)
+        for tries_left in reversed(range(_TRIES)):
+            page = self._page(ask, None)
+            if page.proved.head.size < least:
+                raise stale(f"the log answered from a head of size {page.proved.head.size}; a monitor has seen {least}")
+            try:
+                return self._vouched(page, monitors)
+            except Unavailable as error:
+                if error.code != "stale" or not tries_left:
+                    raise
+            ask = replace(ask, at=page.statement.at)  # a commit was under way; by now that same moment is settled
+        raise AssertionError
+
+    def _vouched(self, page: Page, monitors: Sequence[Monitor]) -> Page:
+        for monitor in monitors:
+            page = self.countersigned(page, monitor)
+        return page
+
+    def _page(self, ask: wire.Ask, under: Head | None) -> Page:
+        connection, asked_at = self.connection, clock.now()
+        known = None if self.mirror else connection.trust.current()
+        ask = replace(ask, known=known.size if known else 0, head=under.size if under else None)
+        source = self.mirror.mirror if self.mirror else connection.log
+        data = source.ask(ask, connection.key.public)
+        with verifying("the log's reply"):
+            reply = wire.Reply.parse(data)
+            if under is None and self.mirror:
+                under = connection.policy.open_head(reply.note or b"")
+            head = under or connection.trust.accept(reply.note or b"", known, reply.link)
+            page = self._open(Answer.read(reply.body), head)
+            _check_asked(ask, page)
+        if ask.size is None and ask.at is None:
+            self._check_now(page, asked_at)
+        return page if ask.show == wire.NOTHING or ask.query.select in OF_ENTRIES else self._with_contents(ask, page)
+
+    def _open(self, answer: Answer, head: Head) -> Page:
+        policy = self.connection.policy
+        if head.origin != self.connection.origin:
+            raise VerificationFailed(f"the answer is from the log {head.origin}")
+        if self.mirror:
+            return open_answer(answer, head, replace(policy, monitors=(Party(self.mirror.url, self.mirror.key),)))
+        page = open_answer(answer, head, policy, self.connection.grants)
+        if not page.by_log:
+            raise VerificationFailed("the log did not sign its answer")
+        return page
+
+    def _check_now(self, page: Page, asked_at: int) -> None:
+        at = page.statement.at or 0
+        if at < asked_at - page.proved.genesis().skew:
+            raise stale(f"the log answered for {times.show(at)}, and this machine's clock says {times.show(asked_at)}")
+        self.log_time = max(self.log_time, at)
+
+    def _with_contents(self, ask: wire.Ask, page: Page) -> Page:
+        """A page has room for only so many bytes of values; the rest come one by one."""
+        contents, fetched = page.answer.proofs.contents, False
+        if self.mirror:
+            return page
+        for row, version in zip(page.answer.rows, page.versions, strict=True):
+            content = contents.get(row.ref)
+            if content and content.value is None and ask.show == wire.VALUES and ask.query.select != "version":
+                one = wire.Ask(Query("version", prefixes=(version.key,), ref=row.ref), page.statement.size)
+                content = self._page(one, page.proved.head).answer.proofs.contents.get(row.ref)
+                fetched = True
+            if content is None or (content.value is None and ask.show == wire.VALUES):
+                raise Unavailable(f"the log withholds the value of version {row.ref}", code="withheld")
+            contents[row.ref] = content
+        return self._open(page.answer, page.proved.head) if fetched else page
+
+
+def _check_asked(ask: wire.Ask, page: Page) -> None:
+    said = page.statement
+    if ask.size is not None:
+        right_moment = (said.size, said.at) == (ask.size, None)
+    else:
+        right_moment = said.at == ask.at if ask.at is not None else said.at is not None and said.size == said.head.size
+    valid = said.at if ask.valid is None else ask.valid
+    if right_moment and valid is None:
+        valid = page.proved.included(max(said.size - 1, 0)).logged_at
+    if said.query != ask.query or not right_moment or said.valid != valid:
+        raise VerificationFailed("the log answered another question than the one that it was asked")
+
+
+def writers_of(writers: str | Sequence[str] | None) -> tuple[str, ...]:
+    if writers is not None and not writers:
+        raise BadInput("writers is empty, so nobody would be trusted: give None to trust everyone")
+    return tuple(sorted({names.check_writer(w) for w in ([writers] if isinstance(writers, str) else writers or ())}))

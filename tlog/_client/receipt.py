@@ -1,0 +1,58 @@
+"""What a write returns."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tlog._errors import BadInput
+from tlog._memory.items import Change
+from tlog._memory.names import Ref
+from tlog._memory.proofs import Proofs
+from tlog._memory.receipt import encode_receipt, open_receipt
+from tlog._memory.submission import Submission
+from tlog._standards import merkle
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
+from tlog._system import files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    """An entry is durable in the log, and its proof has been checked."""
+
+    index: int
+    size: int  # of the head that proves it
+    logged_at: datetime
+    beside: tuple[str, ...]  # other versions of its keys that the log says are still live: read to see a conflict
+    _submission: Submission = field(repr=False)
+    _proofs: Proofs = field(repr=False)
+    _head: Head = field(repr=False)
+    _policy: Policy = field(repr=False)
+
+    @property
+    def ref(self) -> str:
+        """The name of the first version that it wrote."""
+        return str(Ref(self.index, 0))
+
+    @property
+    def refs(self) -> dict[str, str]:
+        """Each key that it changed, and the name of the new version."""
+        items = self._submission.items if self._submission.body.kind == "write" else ()
+        return {Change.parse(item).key: str(Ref(self.index, position)) for position, item in enumerate(items)}
+
+    def save(self, path: files.StrPath, *, key: str | None = None) -> None:
+        """Write a file for `tlog verify`. It holds each value's hash, not the value. With `key`, it shows no other."""
+        refs = self.refs
+        if key is not None and key not in refs:
+            raise BadInput(f"this write did not change {key!r}")
+        items, contents = self._submission.items, self._submission.contents
+        tree = merkle.Tree.over(map(merkle.leaf_hash, items))
+        shown = [Ref.parse(ref) for name, ref in refs.items() if key in (None, name)]
+        proofs = self._proofs._replace(
+            items={
+                ref: (items[ref.position], b"".join(tree.prove_inclusion(ref.position, len(items)))) for ref in shown
+            },
+            contents={ref: contents[ref.position] for ref in shown},
+        )
+        data = encode_receipt(self.index, proofs, self._head)
+        open_receipt(data, self._policy)
+        files.write(path, data)

@@ -1,0 +1,138 @@
+"""Signing an entry, getting it into the log, and checking the receipt against our own bytes."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from tlog._client.outbox import without_values
+from tlog._client.reading import Reading
+from tlog._client.receipt import Receipt
+from tlog._errors import BadInput, NotPermitted, Unavailable, VerificationFailed, verifying
+from tlog._memory import times, wire
+from tlog._memory.content import Content
+from tlog._memory.entries import NONCE_BYTES, Body, Details, Grant
+from tlog._memory.proofs import Proved
+from tlog._memory.submission import Submission
+from tlog._standards import merkle
+from tlog._system import clock
+
+_PAUSES = (0.1, 0.4, 1.0)  # between sends of the same bytes
+_RETRY_SECONDS = 3.0  # a failure that took longer than this is not tried again
+_SIGNINGS = 8
+
+
+class Sender:
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._connection = reading, reading.connection
+        self._held: dict[int, Grant] = {}
+        self._signed_at = 0
+        self._lock = threading.Lock()
+
+    def grant_for(self, role: str, keys: Sequence[str] = ()) -> int:
+        """The index of a grant of ours that has this role for all of these keys."""
+        if self._reading.mirror:
+            raise BadInput("a monitor's mirror is read-only")
+        for fresh in (False, True):
+            if fresh:
+                authority = self._reading.authority(self._connection.writer, monitored=False)
+                self._held = authority.held_by(self._connection.key.public)
+            for index, grant in reversed(self._held.items()):
+                if grant.allows(role, *keys):
+                    return index
+        raise NotPermitted(self._lacking(role, keys), code="grant")
+
+    def sign(
+        self,
+        kind: str,
+        grant: int,
+        details: Details,
+        items: Sequence[bytes] = (),
+        contents: Sequence[Content] = (),
+        *,
+        seen: int = 1,
+    ) -> Submission:
+        """`seen` is the least size of head that the entry's references need."""
+        connection = self._connection
+        head = connection.trust.current()
+        if head is None or head.size < seen:
+            head = connection.trust.sync()
+        with self._lock:
+            self._signed_at = signed_at = max(clock.now(), self._signed_at + 1)
+        key, nonce = connection.key, secrets.token_bytes(NONCE_BYTES)
+        body = Body(kind, connection.writer, key.public, grant, nonce, signed_at, head.size, head.root, details)
+        return Submission(body, key.sign(body.message(connection.origin)), tuple(items), tuple(contents))
+
+    def until_accepted(self, attempt: Callable[[], Receipt], *, also: str = "") -> Receipt:
+        """Make and send an entry again, after a refusal that a fresh signature can mend. A refused entry is not in
+        the log, so this cannot write twice."""
+        refusals = [""]
+        while True:
+            try:
+                return attempt()
+            except (BadInput, NotPermitted) as refusal:
+                again = refusal.code in ("clock", "revoked", also) and refusal.code not in refusals
+                if not (again or refusal.code == "held-back") or len(refusals) == _SIGNINGS:
+                    raise
+                refusals.append(refusal.code)
+                if refusal.code == "revoked":
+                    self._held = {}
+
+    def deliver(self, submission: Submission) -> Receipt:
+        """Send the same bytes until the log answers, or for a few seconds. After Unavailable, they may have landed."""
+        data, started = submission.encode(), time.monotonic()
+        for pause in _PAUSES:
+            try:
+                return self._deliver_once(submission, data)
+            except Unavailable:
+                if time.monotonic() - started > _RETRY_SECONDS:
+                    raise
+            time.sleep(pause)
+        return self._deliver_once(submission, data)
+
+    def _deliver_once(self, submission: Submission, data: bytes) -> Receipt:
+        connection = self._connection
+        known = connection.trust.current()
+        try:
+            answer = connection.log.append(data)
+        except VerificationFailed as refusal:
+            if refusal.code == "seen":  # the log denies a head that it signed: if its own head shows a fork, say so
+                with suppress(Unavailable):
+                    connection.trust.sync()
+            raise
+        with verifying("the log's reply"):
+            reply = wire.Reply.parse(answer)
+            link = reply.link if known and known.size == submission.body.seen_size else None
+            head = connection.trust.accept(reply.note or b"", known, link)
+            appended = wire.Appended.read(reply.body)
+            entry = submission.logged(appended.place, appended.logged_at)
+            leaf, proofs = entry.leaf(), appended.grants
+            path = merkle.split_hashes(appended.path)
+            merkle.check_inclusion(merkle.leaf_hash(leaf), entry.place, head.size, path, head.root)
+            proved = Proved(head, proofs, connection.grants)
+            proved.check_authority(entry, signed=True)
+            proved.check_chain_included(entry.body.grant)
+        proofs.entries[entry.place] = leaf, appended.path
+        return Receipt(
+            index=entry.place,
+            size=head.size,
+            logged_at=times.to_datetime(entry.logged_at),
+            beside=tuple(str(ref) for _, ref in appended.beside),
+            _submission=without_values(submission),
+            _proofs=proofs,
+            _head=head,
+            _policy=connection.policy,
+        )
+
+    def _lacking(self, role: str, keys: Sequence[str]) -> str:
+        name = self._connection.writer
+        if not self._held:
+            return f"{name!r} has been revoked"
+        if not (grants := [grant for grant in self._held.values() if role in grant.roles]):
+            return f"{name!r} does not hold the role {role}"
+        prefixes = ", ".join(sorted({prefix for grant in grants for prefix in grant.prefixes}))
+        for key in keys:
+            if not any(grant.allows(role, key) for grant in grants):
+                return f"the key {key!r} is outside the prefixes of {name!r}: {prefixes}"
+        return f"no single grant of {name!r} covers all the keys of this write: split it"

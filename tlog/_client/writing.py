@@ -1,0 +1,110 @@
+"""Turning drafts into a write: what each change has read, and where its interval ends."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+
+from tlog import _limits
+from tlog._client.drafts import Draft
+from tlog._client.outbox import Journal, OutboxSlot
+from tlog._client.reading import Moment, Reading
+from tlog._client.receipt import Receipt
+from tlog._client.sending import Sender
+from tlog._errors import BadInput, NotPermitted
+from tlog._memory import codec, times, wire
+from tlog._memory.content import SALT_BYTES, Content
+from tlog._memory.entries import Items
+from tlog._memory.items import PUT, Change, check_items_size
+from tlog._memory.submission import Submission, check_content_size
+from tlog._system import clock
+
+_log = logging.getLogger("tlog")
+
+
+class Writing:
+    def __init__(self, reading: Reading, sender: Sender) -> None:
+        self._reading, self._sender, self._connection = reading, sender, reading.connection
+        self._outbox = self._connection.trust.folder / "outbox"
+        self._warned = False
+
+    def write(self, drafts: Sequence[Draft], journal: Journal | None = None) -> Receipt:
+        """One atomic write. If an earlier try of the same one has an unknown outcome, its bytes go first."""
+        if not 1 <= len(drafts) <= _limits.ITEMS:
+            raise BadInput(f"a write has 1 to {_limits.ITEMS} changes, not {len(drafts)}")
+        check_content_size(sum(draft.content_bytes for draft in drafts))
+        slot = journal or OutboxSlot(self._outbox, self._connection.writer, drafts)
+        kept = slot.load()
+
+        def attempt() -> Receipt:
+            nonlocal kept
+            submission, kept = _with_values(kept, drafts) if kept else self._sign(drafts), None
+            slot.sending(submission)
+            try:
+                receipt = self._sender.deliver(submission)
+            except (BadInput, NotPermitted):
+                slot.settled()
+                raise
+            except BaseException:
+                slot.unknown(submission)
+                raise
+            slot.settled()
+            return receipt
+
+        # "interval": the version that a change was to end at has started meanwhile.
+        return self._sender.until_accepted(attempt, also="interval")
+
+    def _sign(self, drafts: Sequence[Draft]) -> Submission:
+        grant = self._sender.grant_for("write", [draft.key for draft in drafts])
+        items, contents, seen = [], [], 1
+        for draft in drafts:
+            basis, valid_to = self._place(draft)
+            content = Content(secrets.token_bytes(SALT_BYTES), draft.opening, draft.value)
+            change = Change(
+                draft.op, draft.key, content.commitment(), basis, draft.valid_from, valid_to, draft.derived_from
+            )
+            items.append(codec.pack(change))
+            contents.append(content)
+            seen = max(seen, basis, *(ref.entry + 1 for ref in draft.derived_from))
+        check_items_size(items)
+        return self._sender.sign("write", grant, Items.of(items), items, contents, seen=seen)
+
+    def _place(self, draft: Draft) -> tuple[int, int | None]:
+        """The change's basis, and its end: an open interval stops where the next version that we know of starts."""
+        read, start = draft.after, draft.valid_from
+        if read is not None and read._origin != self._connection.origin:
+            raise BadInput("after= was read from another log")
+        if read is None and not draft.replace and (start is None or draft.valid_to is not None):
+            return 0, draft.valid_to
+        basis = read.size if read is not None and not read._filtered else 0
+        if read is not None and draft.valid_to is not None:
+            return basis, draft.valid_to
+        if read is not None and basis:
+            start = max(clock.now(), self._reading.log_time) if start is None else start
+            if read._next_start is None or not times.to_micros(read.valid_at) <= start < read._next_start:
+                read = self._reading.memory(draft.key, Moment(basis, None, start), wire.NOTHING)
+        else:
+            try:
+                read = self._reading.memory(draft.key, Moment(valid=start), wire.NOTHING)
+            except NotPermitted as refusal:
+                if refusal.code != "not-permitted" or (draft.replace and draft.op == PUT):
+                    raise
+                self._warn_unread()
+                return 0, draft.valid_to
+            basis = read.size if draft.replace else 0
+        return (
+            basis,
+            draft.valid_to if draft.valid_to is not None or read._next_start == times.NEVER else read._next_start,
+        )
+
+    def _warn_unread(self) -> None:
+        if not self._warned:
+            self._warned = True
+            _log.warning(
+                "%r may not read the key, so this change supersedes only its own versions, and knows of no later one",
+                self._connection.writer,
+            )
+
+
+def _with_values(kept: Submission, drafts: Sequence[Draft]) -> Submission:
+    pairs = zip(kept.contents, drafts, strict=True)
+    return kept._replace(contents=tuple(content._replace(value=draft.value) for content, draft in pairs))

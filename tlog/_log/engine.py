@@ -1,0 +1,91 @@
+"""A log on a folder, put together. The server and a client with no server both drive this."""
+
+import os
+import threading
+from dataclasses import dataclass
+
+from tlog._errors import BadInput, Error, Unavailable
+from tlog._log.folder import Folder
+from tlog._log.publisher import COSIGNED, Publisher
+from tlog._log.reader import UNPUBLISHED, Reader
+from tlog._log.sequencer import Candidate, Outcome, Sequencer
+from tlog._memory import wire
+from tlog._standards.policy import Policy
+from tlog._standards.signing import Signer
+from tlog._storage.store import Store
+
+
+@dataclass
+class _Waiting:
+    candidate: Candidate
+    outcome: Outcome | None = None
+
+
+class Engine(Reader):
+    """Safe to share between threads. If `policy` asks for witnesses, nothing is served until they have cosigned it."""
+
+    def __init__(self, folder: Folder, policy: Policy) -> None:
+        self.folder = folder
+        self.database = database = folder.open_database()
+        witnessed = policy.quorum is not None
+        super().__init__(database, self._statement_signers, COSIGNED if witnessed else "signed")
+        if witnessed and not policy.log_keys(self.origin):
+            database.close()
+            raise BadInput(f"the policy does not name the log {self.origin}")
+        self.publisher = Publisher(database, policy) if witnessed else None
+        self.sequencer = Sequencer(database, self.head_signers, self.publisher)
+        self._reset()
+
+    def head_signers(self, store: Store) -> list[Signer]:
+        return self.folder.signers(self.origin, store.authority)
+
+    def append(self, data: bytes) -> bytes:
+        """Group commit for threads: whoever gets the turn commits all that is waiting. Nobody waits for a timer."""
+        if self._pid != os.getpid():
+            self._reset()
+        mine = _Waiting(Candidate.open(data, self.origin))
+        self._waiting.append(mine)
+        with self._turn:
+            if mine.outcome is None:
+                batch = self._waiting[:]
+                del self._waiting[: len(batch)]
+                if not any(waiting is mine for waiting in batch):  # its leader was interrupted; a second try is safe
+                    batch.append(mine)
+                for waiting, outcome in zip(batch, self.sequencer.commit([w.candidate for w in batch]), strict=True):
+                    waiting.outcome = outcome
+        if isinstance(mine.outcome, Error):
+            raise mine.outcome
+        assert mine.outcome is not None
+        return mine.outcome
+
+    def checkpoint(self) -> bytes:
+        self._freshen()
+        return super().checkpoint()
+
+    def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
+        self._freshen()
+        try:
+            return super().ask(ask, public_key)
+        except Unavailable as error:
+            if error.code != UNPUBLISHED or not self.publisher:
+                raise
+            self.publisher.publish()
+            return super().ask(ask, public_key)
+
+    def close(self) -> None:
+        if self.publisher:
+            self.publisher.close()
+        self.database.close()
+
+    def _freshen(self) -> None:
+        if self.publisher:
+            self.publisher.refresh()
+
+    def _statement_signers(self, store: Store) -> list[Signer]:
+        """An ML-DSA-44 cosignature can only be of a checkpoint."""
+        return [signer for signer in self.head_signers(store) if not signer.verifier.algorithm.timestamped]
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._turn = threading.Lock()
+        self._waiting: list[_Waiting] = []

@@ -1,0 +1,43 @@
+"""Gathering the proofs that `tlog._memory.proofs.Proved` checks."""
+
+from tlog._memory.entries import Items
+from tlog._memory.names import Ref
+from tlog._memory.proofs import Proofs
+from tlog._standards.merkle import Tree
+from tlog._storage.store import Store
+
+
+class Prover:
+    """Proofs under the head of one size. `room` is how many bytes of values may go with them."""
+
+    def __init__(self, store: Store, size: int, room: int = 0) -> None:
+        self.proofs = Proofs({}, {}, {})
+        self._store, self._size, self._room = store, size, room
+        self._granted: set[int] = set()
+        self._item_tree: tuple[int, Tree] | None = None
+
+    def included(self, index: int) -> None:
+        if index not in self.proofs.entries:
+            path = b"".join(self._store.tree.prove_inclusion(index, self._size))
+            self.proofs.entries[index] = self._store.leaf(index), path
+
+    def entry(self, index: int) -> None:
+        """The entry, and its grants back to genesis."""
+        while index not in self._granted:
+            self._granted.add(index)
+            self.included(index)
+            index = self._store.entry(index).body.grant
+
+    def item(self, ref: Ref) -> None:
+        """The item with its entry; or the entry alone, if its kind has no items."""
+        self.entry(ref.entry)
+        if isinstance(listed := self._store.entry(ref.entry).body.details, Items):
+            if self._item_tree is None or self._item_tree[0] != ref.entry:
+                self._item_tree = ref.entry, self._store.item_tree(ref.entry)
+            path = b"".join(self._item_tree[1].prove_inclusion(ref.position, listed.length))
+            self.proofs.items[ref] = self._store.items(ref.entry)[ref.position], path
+
+    def content(self, ref: Ref) -> None:
+        if content := self._store.content(ref, self._room):
+            self.proofs.contents[ref] = content
+            self._room -= len(content.value or b"")

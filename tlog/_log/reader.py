@@ -1,0 +1,144 @@
+"""Everything that can be read from a log, or from a mirror of one. Each reply comes from one snapshot."""
+
+from collections.abc import Callable, Sequence
+
+from tlog import _limits
+from tlog._errors import BadInput, NotFound, Unavailable
+from tlog._log import access
+from tlog._log.prover import Prover
+from tlog._memory import evaluate, times, wire
+from tlog._memory.answer import Answer
+from tlog._memory.entries import Rotate
+from tlog._memory.query import OF_ENTRIES
+from tlog._standards import tiles
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.fork import Link
+from tlog._standards.signing import Signer, sign_note
+from tlog._storage.database import Database
+from tlog._storage.store import Store, StoredHead
+from tlog._system import clock
+
+UNPUBLISHED = "unpublished"
+
+
+class Reader:
+    """Serves the stored head called `head_name`, and nothing beyond it. `signers` gives the keys for statements."""
+
+    def __init__(
+        self, database: Database, signers: Callable[[Store], Sequence[Signer]], head_name: str = "signed"
+    ) -> None:
+        self.origin = database.origin
+        self._database, self._signers, self._head_name = database, signers, head_name
+
+    def checkpoint(self) -> bytes:
+        with self._database.read() as store:
+            return self._head(store).note
+
+    def tile(self, tile: tiles.Tile) -> bytes:
+        with self._database.read() as store:
+            self._check_tile(store, tile)
+            return tile.build(store.node)
+
+    def bundle(self, tile: tiles.Tile, folder: str, public_key: bytes | None) -> bytes:
+        """`folder` is `entries` or `changes`. With no key, the caller has decided that anyone may have it."""
+        with self._database.read() as store:
+            if public_key is not None:
+                access.check_audit(store.authority, public_key)
+            self._check_tile(store, tile)
+            column, length_bytes = ("leaf", 2) if folder == "entries" else ("items", 4)
+            return tiles.encode_bundle(store.column(column, tile.start, tile.start + tile.width), length_bytes)
+
+    def inclusion(self, leaf: int | bytes, size: int | None) -> tuple[int, int, list[bytes]]:
+        """The index, the size and the proof, for an entry named by its index or by its leaf hash."""
+        with self._database.read() as store:
+            size = self._size(store, size)
+            index = store.find_leaf(leaf) if isinstance(leaf, bytes) else leaf
+            if index is None or index >= size:
+                raise NotFound(f"the tree of size {size} has no such entry")
+            return index, size, store.tree.prove_inclusion(index, size)
+
+    def link(self, old: int, new: int) -> Link:
+        if old > new:
+            raise BadInput(f"a tree cannot grow from size {old} to size {new}")
+        with self._database.read() as store:
+            return Link.of(store.tree, old, self._size(store, new))
+
+    def sighting(self, size: int) -> bytes:
+        with self._database.read() as store:
+            if (note := store.sighting(size)) is None:
+                raise NotFound(f"no cosigned head has {size} entries")
+            return note
+
+    def rotations(self) -> list[Rotate]:
+        with self._database.read() as store:
+            size = self._head(store).size
+            return [
+                e.body.details for e in store.authority.entries if isinstance(e.body.details, Rotate) and e.place < size
+            ]
+
+    def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
+        with self._database.read() as store:
+            access.check_query(store.authority, public_key, ask.query)
+            if ask.head is not None:
+                return wire.Reply(None, None, self._answer(store, self._size(store, ask.head), ask).wire()).encode()
+            size, note = self._head(store)
+            # A client that knows more than we do must hear of that first, not that its question is out of range.
+            body = self._answer(store, size, ask).wire() if ask.known <= size else None
+            return wire.Reply(note, link_from(store, ask.known, size), body).encode()
+
+    def _answer(self, store: Store, head_size: int, ask: wire.Ask) -> Answer:
+        size, at = _moment(store, head_size, ask)
+        valid = ask.valid if ask.valid is not None else at if at is not None else store.logged_at(max(size - 1, 0))
+        head = Checkpoint(self.origin, head_size, store.root(head_size))
+        statement, rows = evaluate.answer(store, head, size, at, valid, ask.query)
+        prover = Prover(store, head_size, _limits.PAGE_VALUES_BYTES if ask.show == wire.VALUES else -1)
+        prover.entry(0)
+        if at is not None and size < head_size:
+            prover.included(size)
+        if size and (size < head_size if at is not None else ask.valid is None):
+            prover.included(size - 1)
+        for row in rows:
+            for ref in (row.ref, *row.marks):
+                prover.item(ref)
+            if ask.show != wire.NOTHING and ask.query.select not in OF_ENTRIES:
+                prover.content(row.ref)
+        return Answer(sign_note(statement.text(), self._signers(store), clock.seconds()).encode(), rows, prover.proofs)
+
+    def _head(self, store: Store) -> StoredHead:
+        if (head := store.head(self._head_name)) is None:
+            raise Unavailable("there is no head to serve yet", code=UNPUBLISHED)
+        return head
+
+    def _size(self, store: Store, size: int | None) -> int:
+        newest = self._head(store).size
+        if size is not None and size > newest:
+            raise NotFound(f"the log has {newest} entries, not {size}", code="beyond-head")
+        return newest if size is None else size
+
+    def _check_tile(self, store: Store, tile: tiles.Tile) -> None:
+        if not tile.within(self._head(store).size):
+            raise NotFound("the log has not reached that tile")
+
+
+def link_from(store: Store, known: int, size: int) -> Link | None:
+    return Link.of(store.tree, known, size) if 0 < known < size else None
+
+
+def _moment(store: Store, head_size: int, ask: wire.Ask) -> tuple[int, int | None]:
+    """The size to answer at, and the time that the statement may claim to be complete up to."""
+    if head_size == 0:
+        raise BadInput("no head has size 0")
+    if ask.size is not None:
+        if ask.size > head_size:
+            raise BadInput(f"the log has {head_size} entries, not {ask.size}", code="future")
+        return ask.size, None
+    last = store.logged_at(head_size - 1)
+    now = max(clock.now(), last)
+    complete_to = min(now, store.logged_at(head_size) - 1) if store.size > head_size else now
+    if ask.at is None:
+        return head_size, max(last, complete_to)
+    if ask.at > now:
+        raise BadInput(f"{times.show(ask.at)} is in the log's future: its clock says {times.show(now)}", code="future")
+    if ask.at > complete_to:
+        raise Unavailable("entries that were logged by that time are not under a head yet", code=UNPUBLISHED)
+    return evaluate.size_at(store, ask.at, head_size), ask.at

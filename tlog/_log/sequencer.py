@@ -1,0 +1,118 @@
+"""Admitting entries and committing them: the only place where the tree grows or a head is signed."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tlog._errors import BadInput, Error, VerificationFailed
+from tlog._log.prover import Prover
+from tlog._log.publisher import Publisher
+from tlog._log.reader import link_from
+from tlog._memory import rules, state, times, wire
+from tlog._memory.history import genesis_of
+from tlog._memory.items import Beside, Record
+from tlog._memory.names import Ref
+from tlog._memory.submission import Submission
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.note import Note
+from tlog._standards.signing import Signer, check_note, sign_note
+from tlog._storage.database import Database
+from tlog._storage.store import Store, StoredHead
+from tlog._system import clock
+
+Outcome = bytes | Error  # a reply, or why there is none
+
+
+class Candidate(NamedTuple):
+    """A submission that has passed every check that needs no history."""
+
+    submission: Submission
+    beside: Beside
+
+    @staticmethod
+    def open(data: bytes, origin: str) -> "Candidate":
+        submission = Submission.parse(data)
+        try:
+            rules.check_signature(submission.body, submission.signature, origin)
+        except rules.Broken as broken:
+            raise broken.refusal() from None
+        return Candidate(submission, submission.open())
+
+
+class Sequencer:
+    def __init__(
+        self, database: Database, signers: Callable[[Store], Sequence[Signer]], publisher: Publisher | None
+    ) -> None:
+        self._database, self._signers, self._publisher = database, signers, publisher
+        self._last_signed = b""
+
+    def commit(self, batch: Sequence[Candidate]) -> list[Outcome]:
+        """One transaction for the whole batch. A refused entry does not disturb the others.
+
+        Entries, contents and the signed head become durable together. A crash before that leaves nothing, and no head
+        has left the process; a crash after it leaves everything, and each writer's retry finds its first copy.
+        """
+        try:
+            with self._database.write() as store:
+                head = self._own_head(store)
+                places = [self._admit(store, candidate) for candidate in batch]
+                if store.size > head.size:
+                    head = self._sign(store)
+            landed = [place for place in places if isinstance(place, int)]
+            if self._publisher and landed:
+                head = self._publisher.publish(max(landed) + 1)
+            with self._database.read() as store:
+                return [
+                    place if isinstance(place, Error) else _reply(store, head, place, candidate)
+                    for place, candidate in zip(places, batch, strict=True)
+                ]
+        except Error as error:
+            return [error] * len(batch)
+
+    def _own_head(self, store: Store) -> StoredHead:
+        """Build only on the tree that we last signed: a damaged node would make the next head a fork."""
+        head = store.head()
+        if head is None or head.size != store.size:
+            raise VerificationFailed(
+                "the log's database is damaged: its head does not cover its entries", code="damaged"
+            )
+        if head.note != self._last_signed:
+            check_note(Note.parse(head.note), (signer.verifier for signer in self._signers(store)))
+        if not head.note.startswith(Checkpoint(store.origin, store.size, store.root(store.size)).text().encode()):
+            raise VerificationFailed("the log's database is damaged: its tree is not its head's", code="damaged")
+        return head
+
+    def _admit(self, store: Store, candidate: Candidate) -> int | Error:
+        submission, body = candidate.submission, candidate.submission.body
+        if (first := store.first_copy(body)) is not None:
+            return first
+        now = clock.now()
+        if abs(body.signed_at - now) > genesis_of(store).skew:
+            signed, said = times.show(body.signed_at), times.show(now)
+            return BadInput(f"the entry was signed at {signed}, and the log's clock says {said}", code="clock")
+        record = Record(submission.logged(store.size, max(now, store.logged_at(store.size - 1))), candidate.beside)
+        try:
+            rules.check(record, store)
+        except rules.Broken as broken:
+            return broken.refusal()
+        store.append(record, submission.contents)
+        return record.entry.place
+
+    def _sign(self, store: Store) -> StoredHead:
+        text = Checkpoint(store.origin, store.size, store.root(store.size)).text()
+        self._last_signed = note = sign_note(text, self._signers(store), clock.seconds()).encode()
+        store.set_head(store.size, note)
+        return StoredHead(store.size, note)
+
+
+def _reply(store: Store, head: StoredHead, index: int, candidate: Candidate) -> bytes:
+    body, logged_at = candidate.submission.body, store.logged_at(index)
+    grants = Prover(store, head.size)
+    grants.entry(body.grant)
+    beside: list[tuple[int, Ref]] = []
+    for position, change in enumerate(candidate.beside.changes):
+        live = state.live(store, change.key, index + 1, change.interval(logged_at)[0])
+        others = [fact for fact in live[:-1] if not fact.deleted or (fact.basis and change.basis)]
+        beside += [(position, fact.ref) for fact in others[-16:]]
+    path = b"".join(store.tree.prove_inclusion(index, head.size))
+    appended = wire.Appended(index, logged_at, path, grants.proofs, tuple(beside))
+    return wire.Reply(head.note, link_from(store, body.seen_size, head.size), appended.wire()).encode()

@@ -1,0 +1,97 @@
+"""The routes that a log and a monitor's mirror both serve. See `spec/http.md`."""
+
+import asyncio
+import gzip
+import re
+
+from aiohttp import hdrs, web
+
+from tlog import _limits
+from tlog._errors import BadInput, NotFound
+from tlog._log.reader import Reader
+from tlog._memory import wire
+from tlog._service.gate import Gate
+from tlog._service.serving import IMMUTABLE, NO_STORE, checkpoint_response, read_body, tile_response
+from tlog._standards.text import parse_decimal, to_base64
+from tlog._standards.tiles import Tile
+
+_PRIVATE = {"Cache-Control": "private, max-age=31536000, immutable", "Vary": "Accept-Encoding, Authorization"}
+_PUBLIC = {**IMMUTABLE, "Vary": "Accept-Encoding"}
+_GZIP = re.compile(r"(?:^|,)\s*(?:gzip|\*)\s*(?:$|,|;\s*q=(?:1|0\.0*[1-9]))", re.IGNORECASE)
+
+
+def add_read_routes(app: web.Application, reader: Reader, gate: Gate, *, public: bool, base: str = "") -> None:
+    """`base` is a path to put in front of each route, such as `/<origin hash>`."""
+    routes = _Reads(reader, gate, public)
+    app.router.add_get(base + "/checkpoint", routes.checkpoint)
+    app.router.add_get(base + "/tile/{folder:entries|changes}/{rest:.+}", routes.bundle)
+    app.router.add_get(base + "/tile/{folder:[0-9]+}/{rest:.+}", routes.tile)
+    app.router.add_get(base + "/v1/proof/inclusion", routes.inclusion)
+    app.router.add_get(base + "/v1/proof/consistency", routes.consistency)
+    app.router.add_get(base + "/v1/sighting", routes.sighting)
+    app.router.add_get(base + "/v1/rotations", routes.rotations)
+    app.router.add_post(base + "/v1/query", routes.query)
+
+
+def msgpack_response(body: bytes) -> web.Response:
+    return web.Response(body=body, content_type=wire.MSGPACK, headers=NO_STORE)
+
+
+class _Reads:
+    def __init__(self, reader: Reader, gate: Gate, public: bool) -> None:
+        self._reader, self._gate, self._public = reader, gate, public
+
+    async def checkpoint(self, request: web.Request) -> web.Response:
+        return checkpoint_response(await asyncio.to_thread(self._reader.checkpoint))
+
+    async def tile(self, request: web.Request) -> web.Response:
+        return tile_response(await asyncio.to_thread(self._reader.tile, _tile(request, None)))
+
+    async def bundle(self, request: web.Request) -> web.Response:
+        folder = request.match_info["folder"]
+        tile, key = _tile(request, folder), None if self._public else self._gate.key_of(request)
+        body = await asyncio.to_thread(self._reader.bundle, tile, folder, key)
+        headers = dict(_PUBLIC if self._public else _PRIVATE)
+        if _GZIP.search(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
+            body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 1, mtime=0), "gzip"
+        return web.Response(body=body, content_type="application/octet-stream", headers=headers)
+
+    async def inclusion(self, request: web.Request) -> web.Response:
+        query = request.query
+        if ("index" in query) == ("hash" in query) or not re.fullmatch("[0-9a-fA-F]{64}", query.get("hash", "0" * 64)):
+            raise BadInput("give either index, or hash: the leaf hash as 64 hexadecimal digits")
+        leaf = bytes.fromhex(query["hash"]) if "hash" in query else _number(request, "index")
+        asked = _number(request, "size") if "size" in query else None
+        index, size, proof = await asyncio.to_thread(self._reader.inclusion, leaf, asked)
+        document = {"index": index, "size": size, "proof": [to_base64(node) for node in proof]}
+        return web.json_response(document, headers=NO_STORE if asked is None else IMMUTABLE)
+
+    async def consistency(self, request: web.Request) -> web.Response:
+        old, new = _number(request, "old"), _number(request, "new")
+        root, proof = await asyncio.to_thread(self._reader.link, old, new)
+        document = {"old": old, "new": new, "old_root": to_base64(root), "proof": [to_base64(node) for node in proof]}
+        return web.json_response(document, headers=IMMUTABLE)
+
+    async def sighting(self, request: web.Request) -> web.Response:
+        return checkpoint_response(await asyncio.to_thread(self._reader.sighting, _number(request, "size")))
+
+    async def rotations(self, request: web.Request) -> web.Response:
+        rotations = await asyncio.to_thread(self._reader.rotations)
+        document = [{name: to_base64(value) for name, value in rotate._asdict().items()} for rotate in rotations]
+        return web.json_response({"rotations": document}, headers=NO_STORE)
+
+    async def query(self, request: web.Request) -> web.Response:
+        key = self._gate.key_of(request)
+        ask = wire.Ask.parse(await read_body(request, _limits.QUERY_BYTES))
+        return msgpack_response(await asyncio.to_thread(self._reader.ask, ask, key))
+
+
+def _tile(request: web.Request, folder: str | None) -> Tile:
+    try:
+        return Tile.parse("tile/{folder}/{rest}".format(**request.match_info), folder)
+    except BadInput as error:
+        raise NotFound(str(error)) from None
+
+
+def _number(request: web.Request, name: str) -> int:
+    return parse_decimal(request.query.get(name, ""), f"the parameter {name}")

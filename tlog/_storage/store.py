@@ -1,0 +1,250 @@
+"""One connection's view of a log's tables. It implements `History` and `Index`, and only ever appends."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import apsw
+
+from tlog._errors import BadInput, VerificationFailed
+from tlog._memory.authority import Authority
+from tlog._memory.content import Content
+from tlog._memory.entries import AUTHORITY_KINDS, Body, Entry
+from tlog._memory.history import Fact, Mark, change_at, facts_of
+from tlog._memory.items import Record, pack_items, unpack_items
+from tlog._memory.names import Ref
+from tlog._standards import merkle
+from tlog._storage.schema import IS_AUTHORITY, IS_MARKING, id_of, ref_of
+from tlog._storage.version_index import VersionIndex
+
+_ITEM_LEVEL = 4  # a long list keeps this level of its tree, so that proving one item does not hash them all
+
+
+class StoredHead(NamedTuple):
+    size: int
+    note: bytes
+
+
+class Store:
+    """Use it inside `Database.read` or `Database.write`, from one thread at a time.
+
+    Its caches hold only what never changes once committed, so a store must be thrown away if a write rolls back.
+    """
+
+    def __init__(self, db: apsw.Connection, origin: str) -> None:
+        self.db = db
+        self.origin = origin
+        self.size = 0
+        self.authority = Authority()
+        self.node = lru_cache(16_384)(self._node)
+        self.entry = lru_cache(256)(self._entry)
+        self.items = lru_cache(4)(self._items)
+        self.logged_at = lru_cache(1_024)(self._logged_at)
+        self.tree = merkle.Tree(self.node)
+        self._frontier = merkle.Frontier()
+        versions = self._versions = VersionIndex(db)
+        self.newest_first, self.oldest_first, self.next_key = (
+            versions.newest_first,
+            versions.oldest_first,
+            versions.next_key,
+        )
+
+    def catch_up(self) -> None:
+        """Take in what other connections have committed. Called as each transaction starts."""
+        size = self.db.execute("SELECT ifnull(max(idx) + 1, 0) FROM entries").get
+        if size < self.size:
+            raise self._damaged(f"it had {self.size} entries and now has {size}")
+        if size > self.size:
+            query = f"SELECT idx FROM entries INDEXED BY authority WHERE {IS_AUTHORITY} AND idx >= ? ORDER BY idx"
+            for index in self._indexes(query, self.size):
+                self.authority.apply(self.entry(index))
+            self.size = size
+
+    def append(self, record: Record, contents: Sequence[Content] = ()) -> None:
+        """Add the next entry, which the rulebook has passed. A mirror has no contents."""
+        entry, beside = record
+        index, body, leaf = self.size, entry.body, entry.leaf()
+        assert entry.place == index
+        if self._frontier.size != index:
+            self._frontier = self.tree.frontier(index)
+        nodes = self._frontier.append(merkle.leaf_hash(leaf))
+        self.db.execute(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(index, b"".join(nodes), entry.logged_at, body.kind, body.writer, body.signed_at),
+                *(leaf, _item_nodes(beside.items), pack_items(beside.items)),
+            ),
+        )
+        self.db.execute("INSERT INTO leaf_hashes VALUES (?, ?)", (_start_of(nodes[0]), index))
+        first = id_of(Ref(index, 0))
+        if contents:
+            rows = [(first + position, *content) for position, content in enumerate(contents)]
+            self.db.executemany("INSERT INTO contents VALUES (?, ?, ?, ?)", rows)
+        if beside.changes:
+            self._versions.add([(change.key, fact) for change, fact in facts_of(record, self)])
+        for position, change in enumerate(beside.changes):
+            for parent in change.derived_from:
+                self.db.execute("INSERT INTO derivations VALUES (?, ?)", (id_of(parent), first + position))
+        for position, (version, valid_to) in enumerate(beside.targets):
+            self.db.execute(
+                "INSERT INTO marks VALUES (?, ?, ?, ?, ?)", (id_of(version), index, position, body.kind, valid_to)
+            )
+            if body.kind == "extend":
+                self.db.execute(
+                    "INSERT OR IGNORE INTO extended VALUES (?, ?)", (change_at(self, version).key, version.entry)
+                )
+        if body.kind in AUTHORITY_KINDS:
+            self.authority.apply(entry)
+        self.size += 1
+
+    # Heads
+
+    def head(self, name: str = "signed") -> StoredHead | None:
+        row = self.db.execute("SELECT size, note FROM heads WHERE name = ?", (name,)).get
+        if row and row[0] > self.size:
+            raise self._damaged(f"its head has size {row[0]}, but it holds {self.size} entries")
+        return StoredHead(*row) if row else None
+
+    def set_head(self, size: int, note: bytes, name: str = "signed") -> None:
+        self.db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", (name, size, note))
+
+    def add_sighting(self, size: int, seconds: int, note: bytes) -> None:
+        last = self.db.execute("SELECT size, seconds FROM sightings ORDER BY size DESC LIMIT 1").get
+        if last is None or size > last[0]:
+            if last and last[1] == seconds:
+                self.db.execute("DELETE FROM sightings WHERE size = ?", (last[0],))
+            self.db.execute("INSERT INTO sightings VALUES (?, ?, ?)", (size, seconds, note))
+
+    def sighting(self, size: int) -> bytes | None:
+        """The earliest cosigned head that has at least `size` entries."""
+        note: bytes | None = self.db.execute(
+            "SELECT note FROM sightings WHERE size >= ? ORDER BY size LIMIT 1", (size,)
+        ).get
+        return note
+
+    # Entries
+
+    def root(self, size: int) -> bytes:
+        return self._frontier.root() if size == self._frontier.size else self.tree.root(size)
+
+    def leaf(self, index: int) -> bytes:
+        return bytes(self._column("leaf", index))
+
+    def column(self, name: str, start: int, end: int) -> list[bytes]:
+        """The `leaf` or the packed `items` of a run of entries."""
+        query = f"SELECT {name} FROM entries WHERE idx >= ? AND idx < ? ORDER BY idx"
+        return [value for (value,) in self.db.execute(query, (start, end))]
+
+    def find_leaf(self, digest: bytes) -> int | None:
+        found = self._indexes("SELECT idx FROM leaf_hashes WHERE start = ?", _start_of(digest))
+        return next((index for index in found if self.node(0, index) == digest), None)
+
+    def item_tree(self, index: int) -> merkle.Tree:
+        items = self.items(index)
+        if len(items) <= 2 << _ITEM_LEVEL:
+            return merkle.Tree.over(map(merkle.leaf_hash, items))
+        kept = merkle.split_hashes(self._column("item_nodes", index))
+
+        @lru_cache(None)
+        def read(level: int, number: int) -> bytes:
+            if level >= _ITEM_LEVEL:
+                return merkle.root_of(kept[number << level - _ITEM_LEVEL : number + 1 << level - _ITEM_LEVEL])
+            return merkle.root_of([merkle.leaf_hash(item) for item in items[number << level : number + 1 << level]])
+
+        return merkle.Tree(read)
+
+    def content(self, ref: Ref, room: int) -> Content | None:
+        """With the value only if it has at most `room` bytes."""
+        query = "SELECT salt, opening, CASE WHEN length(value) <= ? THEN value END FROM contents WHERE id = ?"
+        row = self.db.execute(query, (room, id_of(ref))).get
+        return Content(*row) if row else None
+
+    def first_copy(self, body: Body) -> int | None:
+        query = "SELECT idx FROM entries WHERE writer = ? AND signed_at = ? ORDER BY idx"
+        found = self._indexes(query, body.writer, body.signed_at)
+        return next((index for index in found if self.entry(index).body == body), None)
+
+    def later_act(self, record: Record) -> int | None:
+        body = record.entry.body
+        later = (body.writer, body.signed_at)
+        if not self.db.execute("SELECT 1 FROM entries WHERE writer = ? AND signed_at > ? LIMIT 1", later).get:
+            return None
+        subjects: list[tuple[str, str | int]] = [("versions s", change.key) for change in record.beside.changes]
+        subjects += [("marks s", id_of(target.version)) for target in record.beside.targets]
+        for table, subject in subjects:
+            query = f"""SELECT s.idx FROM {table} CROSS JOIN entries e ON e.idx = s.idx
+                WHERE s.{"key" if isinstance(subject, str) else "id"} = ? AND s.idx >= ?
+                AND e.writer = ? AND e.signed_at > ? LIMIT 1"""
+            if (index := self.db.execute(query, (subject, body.seen_size, *later)).get) is not None:
+                return int(index)
+        return None
+
+    # The rest of `Index`
+
+    def fact(self, key: str, index: int) -> Fact:
+        if (fact := self._versions.fact(key, index)) is None:
+            raise self._damaged(f"its index lacks a change of entry {index}")
+        return fact
+
+    def marks(self, version: Ref, size: int) -> Sequence[Mark]:
+        query = "SELECT idx, position, kind, valid_to FROM marks WHERE id = ? AND idx < ? ORDER BY idx"
+        return [Mark(*row) for row in self.db.execute(query, (id_of(version), size))]
+
+    def extended(self, key: str) -> Collection[int]:
+        return set(self._indexes("SELECT idx FROM extended WHERE key = ?", key))
+
+    def contradictions(self, size: int) -> Sequence[int]:
+        query = "SELECT idx FROM entries INDEXED BY contradictions WHERE kind = 'contradict' AND idx < ? ORDER BY idx"
+        return self._indexes(query, size)
+
+    def markings(self, start: int, size: int) -> Iterable[int]:
+        query = f"SELECT idx FROM entries INDEXED BY markings WHERE {IS_MARKING} AND idx >= ? AND idx < ? ORDER BY idx"
+        return (index for (index,) in self.db.execute(query, (start, size)))
+
+    def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
+        query = "SELECT child FROM derivations WHERE parent = ? AND child >= ? AND child < ? ORDER BY child"
+        bounds = id_of(version), id_of(Ref(start, 0)), id_of(Ref(size, 0))
+        return (ref_of(child) for (child,) in self.db.execute(query, bounds))
+
+    def _indexes(self, query: str, *bindings: str | int) -> list[int]:
+        return [index for (index,) in self.db.execute(query, bindings)]
+
+    def _node(self, level: int, number: int) -> bytes:
+        node: bytes = self._column("nodes", (number + 1 << level) - 1)[32 * level : 32 * level + 32]
+        return node
+
+    def _entry(self, index: int) -> Entry:
+        try:
+            return Entry.parse(index, self.leaf(index))
+        except BadInput as error:
+            raise self._damaged(f"entry {index} cannot be read: {error}") from None
+
+    def _items(self, index: int) -> Sequence[bytes]:
+        try:
+            return unpack_items(self._column("items", index))
+        except BadInput as error:
+            raise self._damaged(f"the changes of entry {index} cannot be read: {error}") from None
+
+    def _logged_at(self, index: int) -> int:
+        return int(self._column("logged_at", index))
+
+    def _column(self, name: str, index: int) -> Any:
+        if (value := self.db.execute(f"SELECT {name} FROM entries WHERE idx = ?", (index,)).get) is None:
+            raise self._damaged(f"entry {index} is missing")
+        return value
+
+    def _damaged(self, how: str) -> VerificationFailed:
+        return VerificationFailed(f"the log's database is damaged: {how}", code="damaged")
+
+
+def _start_of(digest: bytes) -> int:
+    return int.from_bytes(digest[:6], signed=True)
+
+
+def _item_nodes(items: Sequence[bytes]) -> bytes | None:
+    if len(items) <= 2 << _ITEM_LEVEL:
+        return None
+    row = [merkle.leaf_hash(item) for item in items]
+    for _ in range(_ITEM_LEVEL):
+        row = merkle.parent_row(row)
+    return b"".join(row)

@@ -1,0 +1,82 @@
+"""Each key's versions, with summaries over them so that a key with a long history is read in O(log n).
+
+A span of level 1 sums up a run of versions, and a span of level n + 1 a run of spans of level n. Spans only speed a
+search up: no answer depends on where they start or end.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import apsw
+
+from tlog._memory.history import Fact, Span
+from tlog._memory.times import NEVER
+
+FAN_OUT = 16
+
+_FACT = (
+    f"SELECT idx, position, writer, deleted, basis, valid_from, ifnull(valid_to, {NEVER}), contributors FROM versions"
+)
+_FACTS = _FACT + " WHERE key = ? AND idx >= ? AND idx < ? ORDER BY idx"
+_SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers FROM spans
+    WHERE key = ? AND level = ? AND last >= ? AND last < ? ORDER BY last DESC"""
+
+
+class VersionIndex:
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+
+    def add(self, keyed: Sequence[tuple[str, Fact]]) -> None:
+        self._db.executemany(
+            f"INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, {NEVER}), ?)",
+            [(key, *fact) for key, fact in keyed],
+        )
+        for key, fact in keyed:
+            # Counting a key's versions on every write would cost more than the write; a scattered few do it.
+            if (fact.entry * 0x9E3779B1 + fact.position * 0x85EBCA6B >> 13) % FAN_OUT < 2:
+                self._summarise(key, fact.entry + 1)
+
+    def fact(self, key: str, index: int) -> Fact | None:
+        return next(self.oldest_first(key, index, index + 1), None)
+
+    def oldest_first(self, key: str, start: int, end: int) -> Iterator[Fact]:
+        return map(Fact._make, self._db.execute(_FACTS, (key, start, end)))
+
+    def newest_first(self, key: str, size: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
+        top = self._db.execute("SELECT max(level) FROM spans WHERE key = ?", (key,)).get
+        return self._walk(key, top or 0, 0, size, skip)
+
+    def next_key(self, key: str) -> str | None:
+        found: str | None = self._db.execute("SELECT min(key) FROM versions WHERE key > ?", (key,)).get
+        return found
+
+    def _walk(self, key: str, level: int, start: int, end: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
+        if level == 0:
+            yield from map(Fact._make, self._db.execute(_FACTS + " DESC", (key, start, end)))
+            return
+        spans = self._db.execute(_SPANS, (key, level, start, end))
+        newest = next(spans, None)
+        loose = start if newest is None else newest[1] + 1
+        if loose < end:
+            yield from self._walk(key, level - 1, loose, end, skip)
+        while newest is not None:
+            if not skip(span := Span._make(newest)):
+                yield from self._walk(key, level - 1, span.first, span.last + 1, skip)
+            newest = next(spans, None)
+
+    def _summarise(self, key: str, end: int) -> None:
+        level = 1
+        while len(parts := self._unsummarised(key, level, end)) >= FAN_OUT:
+            first, last, min_from, max_from, max_to, max_basis, writers = zip(*parts, strict=True)
+            names = "\n".join(sorted({name for group in writers for name in group.split("\n")}))
+            row = (max(last), min(first), min(min_from), max(max_from), max(max_to), max(max_basis), names)
+            self._db.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (key, level, *row))
+            level += 1
+
+    def _unsummarised(self, key: str, level: int, end: int) -> list[Span]:
+        start = self._db.execute("SELECT max(last) FROM spans WHERE key = ? AND level = ?", (key, level)).get or 0
+        if level > 1:
+            return [Span._make(row) for row in self._db.execute(_SPANS, (key, level - 1, start + 1, end))]
+        return [
+            Span(fact.entry, fact.entry, fact.valid_from, fact.valid_from, fact.valid_to, fact.basis, fact.writer)
+            for fact in self.oldest_first(key, start + 1, end)
+        ]
