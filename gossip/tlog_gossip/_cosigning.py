@@ -15,11 +15,11 @@ from tlog._standards.witness import AddCheckpoint
 
 
 class WrongOldSize(Error):
-    """The request does not start from `size`, the size that the witness last cosigned."""
+    """The request does not start from the size that the witness last cosigned."""
 
-    def __init__(self, size: int) -> None:
-        super().__init__(f"the witness last cosigned size {size}")
-        self.size = size
+    def __init__(self, last: Checkpoint | None) -> None:
+        self.last, self.size = last, last.size if last else 0
+        super().__init__(f"the witness last cosigned size {self.size}")
 
 
 def open_request(request: AddCheckpoint, policy: Policy) -> Head:
@@ -45,8 +45,8 @@ def check_growth(request: AddCheckpoint, head: Head, last: Checkpoint | None) ->
     """Check that the head extends the last one cosigned. Raises BadInput, WrongOldSize or VerificationFailed."""
     if request.old > head.size:
         raise BadInput(f"the old size {request.old} is above the checkpoint's size {head.size}")
-    if request.old != (size := last.size if last else 0):
-        raise WrongOldSize(size)
+    if request.old != (last.size if last else 0):
+        raise WrongOldSize(last)
     if last and last.size:
         merkle.check_consistency(last.size, last.root, head.size, head.root, request.proof)
     elif request.proof:

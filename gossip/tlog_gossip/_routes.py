@@ -97,7 +97,8 @@ class _Routes:
         try:
             lines = self._node.witness.cosign(asked, head, clock.seconds())
         except WrongOldSize as conflict:
-            await self._examine(asked, head, routine=head.size > conflict.size)
+            unchanged = conflict.last is not None and head.text() == conflict.last.text()
+            await self._examine(asked, head, routine=unchanged or head.size > conflict.size)
             headers = {"Content-Type": SIZE_TYPE, **NO_STORE}
             return web.Response(status=409, body=b"%d\n" % conflict.size, headers=headers)
         except (BadInput, VerificationFailed) as refusal:

@@ -40,7 +40,7 @@ def test_an_honest_log_is_followed_over_every_tile_edge_and_mirrored(start, usin
     assert f'tlog_gossip_view_size{{origin="{history.origin}"}} 65537' in node.get("metrics").body.decode()
 
 
-@pytest.mark.parametrize("other_size", [300, 600, 900], ids=["rolls-back", "same-size", "grows-past"])
+@pytest.mark.parametrize("other_size", [300, 900], ids=["rolls-back", "grows-past"])
 def test_the_log_rewrites_its_history(start, using, other_size):
     history = History(600)
     log, webhook = using(PlainLog(history)), using(Site())

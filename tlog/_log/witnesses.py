@@ -21,6 +21,7 @@ Prove = Callable[[int], list[bytes]]
 
 _AHEAD = "witness-ahead"
 _CONFLICTS = 4  # a witness's size moves under us only while other processes of this log are asking it too
+_OVERTAKEN = 3  # another process of this log can overtake a late request, but hardly so many times in a row
 _PATIENCE_SECONDS = 0.05  # how long the witnesses that work have, before those that failed lately are asked too
 _GRACE_SECONDS = 0.25  # once the quorum is lost, how long the others have to say how they fared
 _FIRST_REST_SECONDS = 0.1
@@ -49,6 +50,7 @@ class _Lane:
     keys: list[Verifier]
     wake: threading.Condition
     size: int = 0  # what we believe the witness last cosigned
+    ahead: int = 0  # for how many heads in a row it has claimed a larger size
     tried: _Round | None = None
     done: _Round | None = None
     rest: float = 0.0  # after a failure, so that a dead witness is not dialled for every write
@@ -123,9 +125,8 @@ class Witnesses:
             return self._closed or self._policy.has_quorum(current.signed) or not self._policy.has_quorum(hopeful)
 
         working = [lane for lane in self._lanes if not lane.rest]
-        for lane in self._lanes:
-            if not lane.rest or lane.done is lane.tried:  # the others are resting, and wake by themselves
-                lane.wake.notify()
+        for lane in working:  # the others are resting, and wake by themselves
+            lane.wake.notify()
         if self._policy.has_quorum(key for lane in working for key in lane.keys):
             self._answered.wait_for(settled, _PATIENCE_SECONDS)
         if not self._policy.has_quorum(current.signed):
@@ -153,7 +154,9 @@ class Witnesses:
                 failure = error
             except Exception as error:  # `prove` is the caller's code, and this thread must outlive its faults
                 failure = Unavailable(f"{type(error).__name__}: {error}")
-            if failure and not lane.rest and not self._closed:
+            broken = failure is not None and failure.code != _AHEAD
+            lane.ahead = lane.ahead + 1 if failure and not broken else 0
+            if ((broken and not lane.rest) or lane.ahead == _OVERTAKEN) and not self._closed:
                 _log.warning("the witness %s did not cosign: %s", lane.keys[0].name, failure)
             with self._answered:
                 current.failed |= dict.fromkeys(lane.keys, failure or Unavailable("it did not sign with this key"))
@@ -161,9 +164,9 @@ class Witnesses:
                     current.signed[cosignature.by] = cosignature
                     del current.failed[cosignature.by]
                 lane.tried = current
-                if not failure or failure.code == _AHEAD:
+                if not broken:
                     lane.done = current
-                lane.rest = min(2 * lane.rest or _FIRST_REST_SECONDS, _LAST_REST_SECONDS) if failure else 0.0
+                lane.rest = min(2 * lane.rest or _FIRST_REST_SECONDS, _LAST_REST_SECONDS) if broken else 0.0
                 lane.rested_at = time.monotonic() + lane.rest
                 self._answered.notify_all()
         lane.endpoint.close()
