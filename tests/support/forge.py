@@ -1,0 +1,344 @@
+"""A real log folder, and the means to put anything into it: honestly, or as a dishonest operator would.
+
+    with Forge(tmp_path / "log").populate() as forge:
+        forge.offer(forge.write("a/b", by="bob"))                # through the log's own admission
+        index = forge.force(CASES["revoked-writer"].build(forge))  # past it, under a properly signed head
+
+`tlog serve` on `forge.path` serves whatever was forced. The log's keys are trusted by `forge.folder.policy`.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from tlog._errors import BadInput, Error, NotPermitted, VerificationFailed
+from tlog._log.engine import Engine
+from tlog._log.folder import Folder
+from tlog._memory import codec, violation, wire
+from tlog._memory.content import BYTES, Content, Opening
+from tlog._memory.entries import DEFAULT_SKEW, Body, Contradict, Entry, Genesis, Grant, Items, Revoke, Rotate, Upgrade
+from tlog._memory.history import is_version
+from tlog._memory.items import Beside, Change, Record, Target, pack_items
+from tlog._memory.names import Ref
+from tlog._memory.submission import Submission
+from tlog._standards import merkle
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.ed25519 import PrivateKey
+from tlog._standards.policy import Policy
+from tlog._standards.signing import sign_note
+from tlog._system import clock, keyfile
+
+ORIGIN = "forge.test/log"
+
+# What `populate` leaves: grants at 1 to 3, then one write each by alice and bob.
+ALICES, BOBS, BOUNDED = Ref(4, 0), Ref(5, 0), Ref(5, 1)
+BOUNDED_END = 4_000_000_000_000_000
+
+
+class Raw(NamedTuple):
+    """Any bytes as a leaf, with any items beside it."""
+
+    leaf: bytes
+    items: Sequence[bytes] = ()
+
+
+def change(key, value=b"value", **fields):
+    """A put's item and content; a delete's if `value` is None. `fields` override those of the `Change`."""
+    opening = Opening(sha256(value or b"").digest(), None if value is None else BYTES, None, (), None)
+    content = Content(secrets.token_bytes(32), codec.pack(opening), value or b"")
+    made = Change("delete" if value is None else "put", key, content.commitment(), 0, None, None, ())
+    return codec.pack(made._replace(**fields)), content
+
+
+def logged(submission, logged_at):
+    """The leaf of a submission, at a time of the operator's choosing."""
+    return Raw(submission.logged(0, logged_at).leaf(), submission.items)
+
+
+class Forge:
+    """`keys[name]` is a name's private key, made on first use. `grants[name]` is the index of its newest grant."""
+
+    def __init__(self, path: Path, origin=ORIGIN, *, admin_key=None, mldsa44=False):
+        self.path, self.origin, self.folder = path, origin, Folder(path)
+        self.keys = defaultdict(PrivateKey.generate, {"admin": admin_key or PrivateKey.generate()})
+        self.grants = {"admin": 0}
+        self.folder.create("admin", self.keys["admin"], origin, mldsa44=mldsa44)
+        self.policy = Policy.parse(self.folder.policy.read_bytes())
+        self.engine = Engine(self.folder, self.policy)
+        self.read = self.engine.database.read
+        self._signed_at = 0
+
+    def populate(self):
+        """Alice may read and write under user/al, bob anywhere, and the auditor may audit. The size is then 6."""
+        self.offer(self.grant("alice", "read", "write", prefixes=("user/al",)))
+        self.offer(self.grant("bob", "read", "write"))
+        self.offer(self.grant("auditor", "audit"))
+        self.offer(self.write("user/al/city", by="alice"))
+        self.offer(self.write("team/plan", change("team/lease", valid_to=BOUNDED_END), by="bob"))
+        return self
+
+    def head(self):
+        return self.policy.open_head(self.engine.checkpoint())
+
+    # Making entries. None of these touches the log, and each takes `sign`'s keywords.
+
+    def sign(self, kind, details, items=(), contents=(), *, by="admin", key=None, origin=None, **fields):
+        """An entry by the name `by` that has seen the newest head. `fields` override those of the `Body`."""
+        with self.read() as store:
+            seen = store.size, store.root(store.size)
+        self._signed_at = max(clock.now(), self._signed_at + 1)
+        who = by, self.keys[by].public, self.grants.get(by, 0)
+        body = Body(kind, *who, secrets.token_bytes(16), self._signed_at, *seen, details)._replace(**fields)
+        signature = (key or self.keys[by]).sign(body.message(origin or self.origin))
+        return Submission(body, signature, tuple(items), tuple(contents))
+
+    def listing(self, kind, items, contents=(), **more):
+        """An entry that commits to these items, whatever they are."""
+        return self.sign(kind, Items.of(items), items, contents, **more)
+
+    def write(self, *changes, **more):
+        """Each change is a key, or what `change` returns."""
+        items, contents = zip(*(change(one) if isinstance(one, str) else one for one in changes), strict=True)
+        return self.listing("write", items, contents, **more)
+
+    def mark(self, kind, *versions, valid_to=None, **more):
+        return self.listing(kind, [codec.pack(Target(version, valid_to)) for version in versions], **more)
+
+    def grant(self, name, *roles, prefixes=(), key_of=None, **more):
+        return self.sign("grant", Grant(name, self.keys[key_of or name].public, roles, prefixes), **more)
+
+    def revoke(self, *grants, **more):
+        """Each grant is an index, or a name."""
+        return self.sign("revoke", Revoke(tuple(self.grants.get(one, one) for one in grants)), **more)
+
+    def rotation(self):
+        """The details of an honest `rotate`, with the new key's file in place."""
+        with self.read() as store:
+            return self.folder.prepare_rotation(self.origin, store.authority)[0]
+
+    # Putting them in. Both return the entry's index.
+
+    def offer(self, submission):
+        """Through the log's admission, which raises if it refuses."""
+        index = wire.Appended.read(wire.Reply.parse(self.engine.append(submission.encode())).body).place
+        return self._note(submission, index)
+
+    def force(self, forged: Submission | Raw):
+        """With no check at all. Whatever can be indexed is, so that the log goes on answering queries."""
+        with self.engine.database.write() as store:
+            index, last = store.size, store.logged_at(store.size - 1)
+            signers = self.engine.head_signers(store)
+            leaf, items = forged if isinstance(forged, Raw) else logged(forged, max(clock.now(), last))
+            record = None
+            with suppress(BadInput):
+                entry = Entry.parse(index, leaf)
+                beside = Beside.open(entry.body, items)
+                named = [t.version for t in beside.targets] + [ref for c in beside.changes for ref in c.derived_from]
+                if all(ref.entry < index and is_version(store, ref) for ref in named):
+                    record = Record(entry, beside)
+            if record:
+                store.append(record, getattr(forged, "contents", ()))
+            else:
+                nodes = b"".join(store.tree.frontier(index).append(merkle.leaf_hash(leaf)))
+                columns = "idx, nodes, logged_at, kind, writer, signed_at, leaf, items"
+                row = index, nodes, last, leaf, pack_items(items)
+                store.db.execute(f"INSERT INTO entries ({columns}) VALUES (?, ?, ?, 'junk', '', 0, ?, ?)", row)
+            text = Checkpoint(self.origin, index + 1, store.tree.root(index + 1)).text()
+            store.set_head(index + 1, sign_note(text, signers, clock.seconds()).encode())
+        return self._note(forged, index)
+
+    def evidence(self, index, broken):
+        """What `prove_broken` makes of a claim against an entry, under the newest head."""
+        with self.read() as store:
+            return violation.prove_broken(self.head(), index, broken, store)
+
+    def _note(self, forged, index):
+        if isinstance(forged, Submission) and isinstance(forged.body.details, Grant):
+            self.grants[forged.body.details.name] = index
+        return index
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.engine.close()
+
+
+class Case(NamedTuple):
+    """`build` takes a populated forge, may add honest entries, and returns one that breaks `rule` if it comes next.
+
+    `refusal` is what the log raises when offered it; None where only the operator can do it.
+    """
+
+    rule: str
+    refusal: type[Error] | None
+    build: Callable[[Forge], Submission | Raw]
+
+
+def _after(honest, forged):
+    def build(forge):
+        forge.offer(honest(forge))
+        return forged(forge)
+
+    return build
+
+
+def _last_time(forge):
+    with forge.read() as store:
+        return store.logged_at(store.size - 1)
+
+
+def _twice(forge):
+    forge.offer(write := forge.write("k", by="bob"))
+    return write
+
+
+def _held_back(make, between=lambda forge: None):
+    def build(forge):
+        held = make(forge)
+        between(forge)
+        forge.offer(make(forge))
+        return held
+
+    return build
+
+
+def _new_key_for_bob(forge):
+    del forge.keys["bob"]
+    forge.offer(forge.grant("bob", "write"))
+
+
+def _rotate_from_a_retired_key(forge):
+    old = _log_key(forge)
+    forge.offer(forge.sign("rotate", forge.rotation()))
+    return forge.sign("rotate", Rotate.endorse(forge.origin, old, forge.keys["next"].public))
+
+
+def _log_key(forge):
+    return keyfile.load_ed25519(forge.path / "log.key")
+
+
+def _leaf(forge):
+    return logged(forge.write("k"), clock.now()).leaf
+
+
+def _items(*items, kind="write"):
+    return lambda f: f.listing(kind, items)
+
+
+def _put(by="bob", **fields):
+    return lambda f: f.write(change(**{"key": "k", **fields}), by=by)
+
+
+def _revoke_bob(forge):
+    return forge.revoke("bob")
+
+
+_CASES = {
+    ("format", None): {
+        "junk-leaf": lambda f: Raw(b"junk"),
+        "empty-leaf": lambda f: Raw(b""),
+        "trailing-byte": lambda f: Raw(_leaf(f) + b"\0"),
+        "long-integer": lambda f: Raw(b"\x94\xcc\x01" + _leaf(f)[2:]),
+        "format-zero": lambda f: Raw(b"\x94\x00" + _leaf(f)[2:]),
+    },
+    ("format", BadInput): {
+        "short-nonce": lambda f: f.write("k", nonce=b"short"),
+        "empty-write": _items(),
+        "unknown-role": lambda f: f.grant("carol", "root"),
+        "admin-with-prefix": lambda f: f.grant("carol", "admin", prefixes=("a",)),
+        "unsorted-roles": lambda f: f.grant("carol", "write", "read"),
+    },
+    ("unknown", BadInput): {"unknown-kind": lambda f: f.sign("teleport", ())},
+    ("unknown", None): {
+        "unknown-format": lambda f: Raw(b"\x94\x02junk"),
+        "format-beyond-upgrade": _after(lambda f: f.sign("upgrade", Upgrade(2)), lambda f: Raw(b"\x94\x03junk")),
+    },
+    ("signature", VerificationFailed): {
+        "forged-signature": lambda f: f.write("k", by="bob", key=f.keys["mallory"]),
+        "signed-for-another-log": lambda f: f.write("k", by="bob", origin="other.test/log"),
+    },
+    ("items", BadInput): {
+        "junk-item": _items(b"junk"),
+        "key-twice": lambda f: f.write("k", "k"),
+        "bad-key": _put(key="a/../b"),
+        "oversize-items": lambda f: f.write(*(f"{n:01000}" for n in range(260))),
+        "unsorted-targets": lambda f: f.mark("retract", BOBS, ALICES),
+        "retract-with-time": lambda f: f.mark("retract", BOBS, valid_to=1),
+    },
+    ("genesis", BadInput): {"second-genesis": lambda f: f.sign("genesis", Genesis(f.origin, bytes(32), DEFAULT_SKEW))},
+    ("duplicate", None): {"second-copy": _twice},
+    ("seen", VerificationFailed): {
+        "seen-another-root": lambda f: f.write("k", seen_root=bytes(32)),
+        "seen-the-future": lambda f: f.write("k", seen_size=1_000),
+        "seen-nothing": lambda f: f.write("k", seen_size=0, seen_root=merkle.EMPTY_ROOT),
+    },
+    ("time", None): {
+        "time-runs-back": lambda f: logged(f.write("k"), _last_time(f) - 1),
+        "backdated": lambda f: logged(f.write("k", signed_at=_last_time(f) + DEFAULT_SKEW + 1), _last_time(f)),
+        "postdated": lambda f: logged(f.write("k", signed_at=_last_time(f)), _last_time(f) + DEFAULT_SKEW + 1),
+    },
+    ("grant", NotPermitted): {
+        "stranger": lambda f: f.write("k", by="mallory"),
+        "anothers-name": lambda f: f.write("k", by="alice", writer="bob", grant=f.grants["bob"]),
+        "anothers-grant": lambda f: f.write("k", by="alice", grant=f.grants["bob"]),
+        "grant-is-a-write": lambda f: f.write("k", by="bob", grant=BOBS.entry),
+        "grant-in-the-future": lambda f: f.write("k", by="bob", grant=1_000),
+        "auditor-writes": lambda f: f.write("k", by="auditor"),
+        "writer-grants": lambda f: f.grant("mallory", "admin", by="bob"),
+        "writer-revokes": lambda f: f.revoke("alice", by="bob"),
+        "writer-upgrades": lambda f: f.sign("upgrade", Upgrade(2), by="bob"),
+        "writer-reinstates": lambda f: f.mark("reinstate", BOBS, by="bob"),
+    },
+    ("revoked", NotPermitted): {"revoked-writer": _after(_revoke_bob, _put())},
+    ("references", BadInput): {
+        "basis-beyond-seen": _put(basis=1_000),
+        "derived-from-the-future": _put(derived_from=(Ref(1_000, 0),)),
+        "derived-from-a-grant": _put(derived_from=(Ref(1, 0),)),
+        "derived-from-no-position": _put(derived_from=(Ref(BOBS.entry, 2),)),
+        "retracts-a-grant": lambda f: f.mark("retract", Ref(1, 0)),
+        "contradicts-the-future": lambda f: f.sign("contradict", Contradict(BOBS, Ref(1_000, 0))),
+    },
+    ("scope", NotPermitted): {
+        "outside-prefix": _put("alice"),
+        "longer-segment": _put("alice", key="user/alice"),
+        "retracts-anothers": lambda f: f.mark("retract", ALICES, by="bob"),
+        "extends-anothers": lambda f: f.mark("extend", BOUNDED, by="alice"),
+        "contradicts-outside-prefix": lambda f: f.sign("contradict", Contradict(BOBS, BOUNDED), by="alice"),
+    },
+    ("interval", BadInput): {
+        "empty-interval": _put(valid_from=5, valid_to=5),
+        "ends-before-logged": _put(valid_to=5),
+        "extend-shortens": lambda f: f.mark("extend", BOUNDED, valid_to=BOUNDED_END - 1, by="bob"),
+        "extend-of-endless": lambda f: f.mark("extend", BOBS, valid_to=BOUNDED_END, by="bob"),
+    },
+    ("held-back", BadInput): {
+        "held-back-write": _held_back(_put()),
+        "held-back-across-grants": _held_back(_put(), _new_key_for_bob),
+        "held-back-mark": _held_back(lambda f: f.mark("retract", BOBS, by="bob")),
+    },
+    ("regrant", NotPermitted): {
+        "revoked-key-again": _after(_revoke_bob, lambda f: f.grant("bob", "write")),
+        "key-with-two-names": lambda f: f.grant("robert", "write", key_of="bob"),
+    },
+    ("revoke", BadInput): {
+        "revokes-a-write": lambda f: f.revoke(BOBS.entry),
+        "revokes-the-future": lambda f: f.revoke(1_000),
+        "revokes-twice": _after(_revoke_bob, _revoke_bob),
+    },
+    ("last-admin", NotPermitted): {
+        "revokes-last-admin": lambda f: f.revoke("admin"),
+        "revokes-both-admins": _after(lambda f: f.grant("carol", "admin"), lambda f: f.revoke("admin", "carol")),
+    },
+    ("rotation", BadInput): {
+        "rotation-unendorsed": lambda f: f.sign("rotate", f.rotation()._replace(endorsement=bytes(64))),
+        "rotation-by-a-stranger": lambda f: f.sign("rotate", Rotate.endorse(f.origin, f.keys["x"], bytes(32))),
+        "rotation-from-retired-key": _rotate_from_a_retired_key,
+        "rotation-to-used-key": lambda f: f.sign("rotate", Rotate.endorse(f.origin, _log_key(f), _log_key(f).public)),
+    },
+}
+CASES = {name: Case(*kind, build) for kind, builds in _CASES.items() for name, build in builds.items()}
