@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from tlog._errors import BadInput
+from tlog._service.arguments import Group
 from tlog._service.command import run_command
 from tlog._service.logs import start_logging
 from tlog._service.options import GOSSIP_PORT, Settings, service_options
@@ -30,7 +31,7 @@ _state = click.option(
 _name = click.option("--name", help="The witness's name, such as example.org/witness. It is fixed on first use.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="memory-tlog")
 def cli() -> None:
     """Catch a log that shows different histories to different people, and act as its witness."""

@@ -1,0 +1,1 @@
+"""The `tlog` command. Each command parses, calls the client, and prints."""

@@ -1,0 +1,3 @@
+from tlog_gossip._cli import main
+
+main()

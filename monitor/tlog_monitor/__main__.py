@@ -1,0 +1,3 @@
+from tlog_monitor._cli import main
+
+main()

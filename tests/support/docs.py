@@ -1,0 +1,66 @@
+"""Running a page of the manual: its `sh` and `python` blocks, in order, in one shell.
+
+Python blocks that follow one another share their variables. A shell line that ends in `&` is a server, and the next
+line waits until it listens; one that ends in `# exits N` must do so. Ports 7460 to 7469 stand for free ones.
+"""
+
+import os
+import re
+import socket
+import subprocess
+from contextlib import ExitStack
+from itertools import groupby
+from pathlib import Path
+
+from tests.support.processes import BIN
+
+ROOT = Path(__file__).parents[2]
+_BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_PRELUDE = """
+set -euo pipefail
+servers=()
+trap 'kill "${servers[@]}" 2>/dev/null || true; wait' EXIT
+ready() {
+  servers+=($!)
+  for _ in $(seq 1200); do grep -qs '^listening on' "$1" && return; kill -0 $!; sleep 0.05; done
+  return 1
+}
+"""
+
+
+def blocks(path):
+    return _BLOCK.findall(Path(path).read_text())
+
+
+def run_page(path, cwd):
+    """Returns what the page printed."""
+    script = _PRELUDE
+    for language, group in groupby(blocks(path), lambda block: block[0]):
+        code = "".join(text for _, text in group)
+        if language == "python":
+            script += f"python - <<'END_OF_PYTHON'\n{code}END_OF_PYTHON\n"
+        else:
+            script += "".join(map(_shell_line, code.replace("\\\n", "").splitlines()))
+    with ExitStack() as held:
+        for port in sorted(set(re.findall(r"\b746[0-9]\b", script))):
+            script = script.replace(
+                port, str(held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1])
+            )
+    (Path(cwd) / "docs").symlink_to(ROOT / "docs")
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{path} failed:\n{done.stdout}\n{done.stderr}"
+    assert "Traceback" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def _shell_line(line):
+    if server := re.fullmatch(r"(.*) &( +#.*)?", line):
+        return f'out=$(mktemp ./server.XXXXXX); {server[1]} >"$out" &\nready "$out"\n'
+    if expected := re.fullmatch(r"(.*?) +# exits ([0-9])\b.*", line):
+        return f"code=0; {expected[1]} || code=$?; [ $code = {expected[2]} ]\n"
+    if line.startswith(("make ", ". .venv/", "pip install ")):  # the set-up that these tests are running under
+        return ""
+    return line + "\n"

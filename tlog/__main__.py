@@ -1,0 +1,3 @@
+from tlog._cli.main import main
+
+main()

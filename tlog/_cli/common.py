@@ -1,0 +1,137 @@
+"""The options that commands share, and the ways that they print."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tlog._client import opening
+from tlog._client.connection import ADMIN
+from tlog._client.log import Log
+from tlog._errors import BadInput
+from tlog._service.command import printable
+from tlog._system.http import is_url
+
+Function = Callable[..., Any]
+NO = 1  # the exit code for "the answer is no"
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
+log_option = click.option("--log", metavar="DIR|URL", envvar="TLOG_LOG", show_envvar=True, help="The log.")
+policy_option = click.option(
+    "--policy", metavar="FILE", envvar="TLOG_POLICY", show_envvar=True, help="Trusted keys.  [default: DIR/policy]"
+)
+at_option = click.option("--at", metavar="T", help="As the log knew it then: RFC 3339, a date, '3d ago', or @SIZE.")
+valid_at_option = click.option("--valid-at", metavar="T", help="What held in the world then.  [default: --at]")
+yes_option = click.option("--yes", is_flag=True, help="Go ahead without asking.")
+
+
+def options(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    return lambda command: functools.reduce(lambda done, add: add(done), reversed(decorators), command)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The log that a command is aimed at, and as whom."""
+
+    log: str | None
+    policy: str | None
+    writer: str
+    gossip: tuple[str, ...]
+    monitor: tuple[str, ...]
+
+    def open(self, *, from_monitor: bool = False) -> Log:
+        """Use it in `with`, and print afterwards: closing it can still bring word of a fork."""
+        log = self.log or (self.monitor[0] if from_monitor and self.monitor else None)
+        if not log:
+            raise BadInput("name the log with --log DIR or --log URL, or set TLOG_LOG")
+        return opening.open(
+            log,
+            self.writer,
+            policy=self.policy,
+            gossip=self.gossip,
+            monitor=self.monitor,
+            from_monitor=from_monitor,
+            create=False,
+        )
+
+
+def client_options(command: Function) -> Function:
+    """Adds the options of every command that uses a log. The command gets `target` and `as_json`."""
+
+    @functools.wraps(command)
+    def with_target(log: str, policy: str, writer: str, gossip: tuple[str], monitor: tuple[str], **rest: Any) -> Any:
+        return command(target=Target(log, policy, writer, gossip, monitor), **rest)
+
+    def option(name: str, variable: str, *names: str, **settings: Any) -> Callable[[Function], Function]:
+        return click.option(name, *names, envvar=variable, show_envvar=True, **settings)
+
+    return options(
+        log_option,
+        policy_option,
+        option("--as", "TLOG_WRITER", "writer", metavar="NAME", default=ADMIN, show_default=True, help="Who signs."),
+        option("--gossip", "TLOG_GOSSIP", metavar="URL", multiple=True, help="A gossip node to tell each head."),
+        option("--monitor", "TLOG_MONITOR", metavar="URL", multiple=True, help="A monitor to check each answer."),
+        json_option,
+    )(with_target)
+
+
+from_monitor_option = click.option(
+    "--from-monitor", is_flag=True, help="Ask the monitor's mirror, which has no values, and not the log."
+)
+
+
+def policy_of(policy: str | None, log: str | None) -> Path:
+    """For the commands that work offline."""
+    if policy:
+        return Path(policy)
+    if log and not is_url(log):
+        return Path(log) / "policy"
+    raise BadInput("name the keys that you trust with --policy FILE, or set TLOG_POLICY")
+
+
+def say(*lines: str, err: bool = False) -> None:
+    """Memory is hostile text: nothing in a line can act on the terminal."""
+    for line in lines:
+        click.echo("\t".join(map(printable, line.split("\t"))), err=err)
+
+
+def emit(document: object) -> None:
+    click.echo(json.dumps(document))
+
+
+def report(as_json: bool, document: object, *lines: str) -> None:
+    if as_json:
+        emit(document)
+    else:
+        say(*lines)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned under headings on a terminal; in a pipe, one row to a line, with tabs between the cells."""
+    cells = ([printable(str(cell)) for cell in row] for row in rows)
+    if not sys.stdout.isatty():
+        for row in cells:
+            click.echo("\t".join(row))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    drawn = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in cells:
+        drawn.add_row(*map(Text, row))
+    Console().print(drawn)
+
+
+def count(number: int, thing: str, things: str = "") -> str:
+    return f"{number:,} {thing if number == 1 else things or thing + 's'}"
+
+
+def confirmed(question: str, yes: bool, as_json: bool) -> bool:
+    """Asks only a person: in a pipe, and with --json, the answer is --yes or no."""
+    return yes or (not as_json and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question))

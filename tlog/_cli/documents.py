@@ -1,0 +1,52 @@
+"""What `--json` prints. Scripts depend on these fields, so they may be added to but never changed."""
+
+from datetime import datetime
+from typing import Any
+
+from tlog._client.receipt import Receipt
+from tlog._memory import times
+from tlog._memory.verified import Verified
+from tlog._memory.versions import Memory, Version
+from tlog._standards.text import to_base64
+
+Document = dict[str, Any]
+
+
+def time(moment: datetime | None) -> str | None:
+    return None if moment is None else times.show(moment)
+
+
+def receipt(made: Receipt) -> Document:
+    return {
+        "ref": made.ref,
+        "index": made.index,
+        "size": made.size,
+        "logged_at": time(made.logged_at),
+        "beside": made.beside,
+    }
+
+
+def version(shown: Version) -> Document:
+    document = {name: value for name, value in vars(shown).items() if name not in ("data", "value")}
+    document |= {name: time(value) for name, value in document.items() if isinstance(value, datetime)}
+    if shown.data is not None:
+        document |= (
+            {"value_base64": to_base64(shown.data)} if isinstance(shown.value, bytes) else {"value": shown.value}
+        )
+    return document
+
+
+def memory(shown: Memory) -> Document:
+    versions = [version(one) for one in shown.versions]
+    return {"key": shown.key, "size": shown.size, "conflict": shown.conflict, "versions": versions}
+
+
+def verified(proved: Verified) -> Document:
+    of_receipt = ("index", "entry_kind", "writer", "logged_at")
+    common = ("kind", "origin", "head_size", "witnesses")
+    fields = {name: time(value) if isinstance(value, datetime) else value for name, value in vars(proved).items()}
+    if proved.kind == "receipt":
+        document = {name: fields[name] for name in (*common, *of_receipt)}
+        return document | {"versions": [version(one) for one in proved.versions]}
+    document = {name: value for name, value in fields.items() if name not in (*of_receipt, "versions")}
+    return document | {"memories": [memory(one) for one in proved.memories]}

@@ -1,0 +1,106 @@
+"""Commands for whoever runs a log."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from tlog._cli.common import Target, client_options, json_option, report
+from tlog._client.connection import ADMIN, create_log
+from tlog._client.home import Home
+from tlog._errors import BadInput
+from tlog._memory import times
+from tlog._service.options import LOG_PORT, Settings, service_options
+from tlog._standards.signing import Algorithm, Verifier
+from tlog._system import files
+
+folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+public_option = click.option("--public", is_flag=True, help="Let anyone fetch entries and keys, but never values.")
+
+
+@click.command(epilog="Example: tlog init ./memory --origin example.com/memory")
+@folder_argument
+@click.option("--origin", metavar="NAME", help="The log's permanent name.  [default: a random one]")
+@click.option(
+    "--skew", metavar="DURATION", default="5m", show_default=True, help="How far clocks may differ, for good."
+)
+@click.option("--mldsa44", is_flag=True, help="Sign each head with ML-DSA-44 as well as Ed25519.")
+@json_option
+def init(folder: Path, origin: str | None, skew: str, mldsa44: bool, as_json: bool) -> None:
+    """Make a log in a folder, under a new key. Its first admin's key goes in TLOG_HOME."""
+    home = Home()
+    if not create_log(folder, home, origin, times.parse_duration(skew), mldsa44=mldsa44):
+        raise BadInput(f"there is a log in {folder} already")
+    log = files.read_policy(policy := folder.expanduser() / "policy").logs[0]
+    report(
+        as_json,
+        {"origin": log.name, "key": str(log.key), "policy": str(policy), "admin": ADMIN},
+        f"made the log {log.name} in {folder}",
+        f"give {policy} to everyone who reads, writes or checks it",
+        f"its admin's private key is {home.key_path(ADMIN)}: back it up",
+    )
+
+
+@click.command(epilog="Example: tlog serve ./memory --listen 127.0.0.1:7460")
+@folder_argument
+@public_option
+@click.option("--url", "urls", metavar="URL", multiple=True, help="Where clients reach it, if by a name or a proxy.")
+@click.option("--policy", metavar="FILE", help="The policy that names its witnesses.  [default: DIR/policy]")
+@service_options(LOG_PORT)
+def serve(folder: Path, public: bool, urls: tuple[str, ...], policy: str | None, settings: Settings) -> None:
+    """Serve a log over HTTP. It asks the witnesses in its policy to cosign each head."""
+    from tlog._log.engine import Engine
+    from tlog._log.folder import Folder
+    from tlog._server.app import log_app
+    from tlog._service import serving
+
+    log = Folder(folder)
+    log.check_exists()
+    engine = Engine(log, files.read_policy(policy or log.policy))
+    serving.serve(log_app(engine, public=public, urls=urls), settings)
+
+
+@click.command(epilog="Example: tlog rotate ./memory")
+@folder_argument
+@click.option("--retire", is_flag=True, help="Delete the old keys, once every policy has the new one.")
+@client_options
+def rotate(folder: Path, retire: bool, target: Target, as_json: bool) -> None:
+    """Give the log a new key, endorsed by the old one. Both sign until the old one is retired."""
+    with replace(target, log=str(folder), policy=None).open() as log:
+        engine = log._connection.engine
+        assert engine is not None
+        log._sender.grant_for("admin")
+        with engine.database.read() as store:
+            authority = store.authority
+        if retire:
+            deleted = [str(path) for path in engine.folder.retire_old_keys(authority)]
+            report(as_json, {"deleted": deleted}, *(f"deleted {path}" for path in deleted), "restart the log's server")
+            return
+        details, key = engine.folder.prepare_rotation(log.origin, authority)
+        _trust(engine.folder.policy, [key])  # first, so that no head is ever signed by a key that the policy lacks
+        index = log._admin.append("rotate", details).index
+    next_steps = "have everyone run `tlog rekey`, give the key to the witnesses, and then run `tlog rotate --retire`"
+    report(as_json, {"index": index, "key": str(key)}, f"entry {index} adds the key {key}", next_steps)
+
+
+@click.command(epilog="Example: tlog rekey --log https://log.example --policy team.policy")
+@client_options
+def rekey(target: Target, as_json: bool) -> None:
+    """Add to your policy each new log key that a key in it has endorsed."""
+    with target.open() as log:
+        connection = log._connection
+        trusted = {key.public_key for key in connection.policy.log_keys(log.origin)}
+        added = []
+        for rotation in connection.log.rotations():
+            if rotation.old_key in trusted and rotation.new_key not in trusted and rotation.endorsed(log.origin):
+                trusted.add(rotation.new_key)
+                added.append(Verifier(log.origin, Algorithm.ED25519, rotation.new_key))
+    _trust(Path(target.policy) if target.policy else Path(str(target.log)) / "policy", added)
+    lines = [f"added {key}" for key in added] or ["the policy has every key that the log shows"]
+    report(as_json, {"added": [*map(str, added)]}, *lines)
+
+
+def _trust(policy: Path, keys: list[Verifier]) -> None:
+    known = [log.key for log in files.read_policy(policy).logs]
+    if lines := "".join(f"log {key}\n" for key in keys if key not in known):
+        files.write(policy, files.repair(files.read(policy)) + lines.encode())

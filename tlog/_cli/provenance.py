@@ -1,0 +1,192 @@
+"""Commands for who wrote what, and for undoing it."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import click
+
+from tlog._cli import documents
+from tlog._cli.common import (
+    NO,
+    Target,
+    at_option,
+    client_options,
+    confirmed,
+    count,
+    emit,
+    report,
+    say,
+    table,
+    valid_at_option,
+    yes_option,
+)
+from tlog._cli.reading import remarks
+from tlog._client.receipt import Receipt
+from tlog._client.revert import RevertPlan
+from tlog._memory.versions import Version
+from tlog._system import files
+
+
+@click.command(epilog="Example: tlog blame MEMORY.md")
+@click.argument("key")
+@at_option
+@valid_at_option
+@client_options
+def blame(key: str, at: str | None, valid_at: str | None, target: Target, as_json: bool) -> None:
+    """Show the writer, activity and time of each line of a text value."""
+    with target.open() as log:
+        lines = log.blame(key, at=at, valid_at=valid_at)
+    rows = [
+        {
+            "ref": line.version.ref,
+            "writer": line.version.writer,
+            "activity": line.version.activity,
+            "valid_from": documents.time(line.version.valid_from),
+            "number": line.number,
+            "text": line.text,
+            "logged_at": documents.time(line.version.logged_at),
+        }
+        for line in lines
+    ]
+    if as_json:
+        emit({"key": key, "lines": rows})
+    else:
+        cells = (["-" if cell is None else cell for cell in row.values()][:-1] for row in rows)
+        table(("version", "writer", "activity", "since", "line", ""), cells)
+
+
+@click.command(epilog="Example: tlog trace 12.0")
+@click.argument("ref")
+@client_options
+def trace(ref: str, target: Target, as_json: bool) -> None:
+    """Show what a version came from, what was derived from it, and its contributors."""
+    with target.open() as log:
+        found = log.trace(ref)
+    document = {
+        "version": documents.version(found.version),
+        "ancestors": [*map(documents.version, found.ancestors)],
+        "descendants": [*map(documents.version, found.descendants)],
+        "contributors": found.contributors,
+        "unreadable": found.unreadable,
+    }
+    report(
+        as_json,
+        document,
+        describe(found.version),
+        *section("It derives from", found.ancestors),
+        *(f"  {ref}, which this key may not read" for ref in found.unreadable),
+        *section("Derived from it", found.descendants),
+        f"Contributors: {', '.join(found.contributors)}",
+    )
+
+
+@click.command(epilog="Example: tlog contradict 12.0 15.2")
+@click.argument("first")
+@click.argument("second")
+@client_options
+def contradict(first: str, second: str, target: Target, as_json: bool) -> None:
+    """Record that two versions cannot both hold. Whatever derives from both is flagged."""
+    with target.open() as log:
+        receipt = log.contradict(first, second)
+    report(as_json, documents.receipt(receipt), f"entry {receipt.index} records that {first} contradicts {second}")
+
+
+@click.command(epilog="Example: tlog retract 12.0")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@client_options
+def retract(refs: tuple[str, ...], target: Target, as_json: bool) -> None:
+    """Withdraw versions, so that what they superseded returns."""
+    with target.open() as log:
+        receipts = log.retract(*refs)
+    report(as_json, _entries(receipts), f"retracted {count(len(set(refs)), 'version')}")
+
+
+@click.command(epilog="Example: tlog reinstate 12.0")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@client_options
+def reinstate(refs: tuple[str, ...], target: Target, as_json: bool) -> None:
+    """Undo a retraction."""
+    with target.open() as log:
+        receipts = log.reinstate(*refs)
+    report(as_json, _entries(receipts), f"reinstated {count(len(set(refs)), 'version')}")
+
+
+@click.command(epilog="Example: tlog revert --writer scraper --since '2d ago'")
+@click.option("--writer", "poisoned", metavar="NAME", help="Undo what this writer did.")
+@click.option("--activity", metavar="TEXT", help="Undo the changes of this activity.")
+@click.option("--since", metavar="T", help="Only what was logged from then on; or @SIZE.")
+@click.option("--derived", is_flag=True, help="Also retract what others derived from it.")
+@yes_option
+@client_options
+def revert(
+    poisoned: str | None,
+    activity: str | None,
+    since: str | None,
+    derived: bool,
+    yes: bool,
+    target: Target,
+    as_json: bool,
+) -> int:
+    """Undo poisoned memory by appending. Shows the plan first; without a yes it stops there, with exit 1."""
+    with target.open() as log:
+        plan = log.plan_revert(writer=poisoned, activity=activity, since=since, derived=derived)
+        if not as_json:
+            say(*_plan_lines(plan))
+        done = bool(plan) and confirmed("Go ahead?", yes, as_json)
+        receipts = log.revert(plan) if done else []
+    document = {name: [*map(documents.version, getattr(plan, name))] for name in ("retract", "reinstate", "derived")}
+    document["extend"] = [documents.version(v) | {"new_valid_to": documents.time(end)} for v, end in plan.extend]
+    if done:
+        outcome = f"Done, in {count(len(receipts), 'entry', 'entries')}. Earlier times still show what was there."
+    else:
+        outcome = "Nothing was written: add --yes to carry this out." if plan else "There is nothing to revert."
+    report(as_json, document | _entries(receipts) | {"done": done}, outcome)
+    return NO if plan and not done else 0
+
+
+@click.group()
+def export() -> None:
+    """Write memory's history in another format."""
+
+
+@export.command(epilog="Example: tlog export prov --out memory.prov.json")
+@click.argument("prefix", required=False)
+@click.option("--out", metavar="FILE", help="Where to save it.  [default: standard output]")
+@at_option
+@client_options
+def prov(prefix: str | None, out: str | None, at: str | None, target: Target, as_json: bool) -> None:
+    """Every version, its writer and its derivations, as W3C PROV-JSON. It holds no values."""
+    with target.open() as log:
+        document = log.export_prov(prefix, at=at)
+    if out:
+        files.write(out, json.dumps(document).encode() + b"\n")
+        entities = len(document.get("entity", ()))
+        report(as_json, {"file": out, "entities": entities}, f"saved {count(entities, 'version')} in {out}")
+    else:
+        emit(document)
+
+
+def describe(version: Version) -> str:
+    words = [f"{version.ref} {version.key}, by {version.writer} at {documents.time(version.logged_at)}"]
+    words += [f"in {version.activity}"] * bool(version.activity) + [version.status] * (version.status != "live")
+    words += [f"retracted by {version.retracted_by}"] * bool(version.retracted_by)
+    return "; ".join([*words, *remarks(version)])
+
+
+def section(title: str, versions: Sequence[Version]) -> list[str]:
+    return [f"{title}:", *(f"  {describe(version)}" for version in versions)] if versions else []
+
+
+def _plan_lines(plan: RevertPlan) -> Iterator[str]:
+    yield from section("Retract", plan.retract)
+    yield from section("Reinstate", plan.reinstate)
+    if plan.extend:
+        yield "Give back its own end to:"
+        yield from (
+            f"  {describe(version)}; until {documents.time(end) or 'further notice'}" for version, end in plan.extend
+        )
+    yield from section("Derived from these by others, and left standing unless you add --derived", plan.derived)
+
+
+def _entries(receipts: Sequence[Receipt]) -> documents.Document:
+    return {"entries": [receipt.index for receipt in receipts]}

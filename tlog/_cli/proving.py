@@ -1,0 +1,123 @@
+"""Commands for heads, receipts and evidence."""
+
+from pathlib import Path
+
+import click
+
+from tlog import _limits
+from tlog._cli import documents
+from tlog._cli.common import (
+    Target,
+    at_option,
+    client_options,
+    emit,
+    from_monitor_option,
+    json_option,
+    log_option,
+    policy_of,
+    policy_option,
+    report,
+    say,
+    valid_at_option,
+)
+from tlog._client import offline
+from tlog._errors import Misbehaviour, Unavailable
+from tlog._memory.verified import explain
+from tlog._standards.text import to_base64
+from tlog._system import files
+
+
+@click.command(epilog="Example: tlog head > mine.checkpoint")
+@client_options
+def head(target: Target, as_json: bool) -> None:
+    """Print the log's signed checkpoint, once it is verified."""
+    with target.open() as log:
+        newest = log.head()
+    if as_json:
+        emit({"origin": newest.origin, "size": newest.size, "root": to_base64(newest.root), "checkpoint": newest.text})
+    else:
+        click.echo(newest.text.encode(), nl=False)
+
+
+@click.command(epilog="Example: tlog compare theirs.checkpoint --out fork.evidence")
+@click.argument("head_file")
+@click.option("--out", metavar="FILE", help="Where to save the evidence, if there is a fork.")
+@client_options
+def compare(head_file: str, out: str | None, target: Target, as_json: bool) -> int:
+    """Compare this client's view with a head that came by any other road.
+
+    Exits 0 if they are consistent, 3 for a fork, and 4 if it cannot be settled yet.
+    """
+    note = files.read("/dev/stdin" if head_file == "-" else head_file, 4 * _limits.NOTE_BYTES)
+    try:
+        with target.open() as log:
+            log.compare(note)
+    except Misbehaviour as error:
+        if out and error.evidence:
+            files.write(out, files.read(error.evidence))
+        evidence = out or error.evidence
+        outcome = "violation" if str(error.evidence).endswith(".violation") else "fork"
+        document = {"outcome": outcome, "message": str(error), "evidence": evidence}
+        report(as_json, document, f"{outcome}: {error}", f"evidence: {evidence}")
+        return error.exit_code
+    except Unavailable as error:
+        if error.code not in ("stale", "unresolved"):
+            raise
+        report(as_json, {"outcome": error.code, "message": str(error)}, f"{error.code}: {error}")
+        return error.exit_code
+    report(as_json, {"outcome": "consistent"}, "consistent: one history holds both heads")
+    return 0
+
+
+@click.command(epilog="Example: tlog prove --prefix user/42 --at 2026-03-03 --out march.evidence")
+@click.argument("key", required=False)
+@click.option("--prefix", metavar="P", help="Every key under this prefix; '' is the whole memory.")
+@click.option("--out", metavar="FILE", required=True, help="Where to save the evidence.")
+@click.option("--no-values", is_flag=True, help="Show who wrote which key, and when, but not what.")
+@at_option
+@valid_at_option
+@from_monitor_option
+@client_options
+def prove(
+    key: str | None,
+    prefix: str | None,
+    out: str,
+    no_values: bool,
+    at: str | None,
+    valid_at: str | None,
+    from_monitor: bool,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Save evidence of what a key or a prefix contained, or did not."""
+    with target.open(from_monitor=from_monitor) as log:
+        evidence = log.prove(key, prefix=prefix, at=at, valid_at=valid_at, values=not no_values)
+    evidence.save(out)
+    report(as_json, documents.verified(evidence.proves) | {"file": out}, *explain(evidence.proves), f"Saved in {out}.")
+
+
+@click.command(epilog="Example: tlog verify march.evidence --policy team.policy")
+@click.argument("file")
+@click.option("--key", metavar="KEY", help="Fail unless the file is about this key.")
+@click.option("--content", metavar="FILE", help="Fail unless the file proves a value with exactly these bytes.")
+@policy_option
+@log_option
+@json_option
+def verify(file: str, key: str | None, content: str | None, policy: str | None, log: str | None, as_json: bool) -> None:
+    """Check a receipt or an evidence file, offline, and say what it proves."""
+    proved = offline.verify(file, policy=policy_of(policy, log), key=key, content=Path(content) if content else None)
+    if as_json:
+        emit(documents.verified(proved))
+    else:
+        say(*explain(proved), *[f"The content of {content} is the value proved."] * bool(content))
+
+
+@click.command(epilog="Example: tlog judge fork.evidence --policy team.policy")
+@click.argument("file")
+@policy_option
+@log_option
+@json_option
+def judge(file: str, policy: str | None, log: str | None, as_json: bool) -> None:
+    """Check evidence that a log misbehaved, offline. Exits 0 if it is proved, and 3 if not."""
+    verdict = offline.judge(file, policy=policy_of(policy, log))
+    report(as_json, vars(verdict), f"Proved, a {verdict.kind}: {verdict.summary}.")

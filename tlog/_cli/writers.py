@@ -1,0 +1,87 @@
+"""Commands for writers' keys and grants."""
+
+import click
+
+from tlog import _limits
+from tlog._cli import documents
+from tlog._cli.common import Target, client_options, emit, json_option, report, say, table
+from tlog._client.home import Home
+from tlog._client.transport import Remote
+from tlog._errors import BadInput
+from tlog._memory import names, times
+from tlog._memory.entries import ROLES
+
+
+@click.command(epilog="Example: tlog keygen planner")
+@click.argument("name")
+@click.option("--new", is_flag=True, help="Set the present key aside and make another, to be granted afresh.")
+@json_option
+def keygen(name: str, new: bool, as_json: bool) -> None:
+    """Print a writer's public key, making the private key in TLOG_HOME if there is none."""
+    home = Home()
+    if new and (old := home.set_key_aside(name)):
+        say(f"the old key is now {old}", err=True)
+    public = names.public_key_text(home.key(name, create=True).public)
+    report(as_json, {"name": name, "public_key": public, "file": str(home.key_path(name))}, public)
+
+
+@click.command(epilog="Example: tlog grant planner $(tlog keygen planner) --role write --role read --prefix user")
+@click.argument("name")
+@click.argument("public_key")
+@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, required=True, help="What it may do.")
+@click.option("--prefix", "prefixes", metavar="P", multiple=True, help="Only under this prefix.  [default: every key]")
+@client_options
+def grant(
+    name: str, public_key: str, roles: tuple[str, ...], prefixes: tuple[str, ...], target: Target, as_json: bool
+) -> None:
+    """Bind a name to a public key, roles and prefixes."""
+    with target.open() as log:
+        receipt = log.grant(name, public_key, roles=roles, prefixes=prefixes)
+    where = f"under {', '.join(prefixes)}" if prefixes else "for every key"
+    report(as_json, documents.receipt(receipt), f"entry {receipt.index} grants {name} {', '.join(roles)} {where}")
+
+
+@click.command(epilog="Example: tlog revoke planner")
+@click.argument("name")
+@click.option("--grant", "grants", metavar="INDEX", type=int, multiple=True, help="End only this grant.")
+@client_options
+def revoke(name: str, grants: tuple[int, ...], target: Target, as_json: bool) -> None:
+    """End a writer's grants. What it wrote stays, and its key can never be granted again."""
+    with target.open() as log:
+        receipt = log.revoke(name, grants=grants or None)
+    report(as_json, documents.receipt(receipt), f"entry {receipt.index} revokes {name}")
+
+
+@click.command(epilog="Example: tlog writers")
+@client_options
+def writers(target: Target, as_json: bool) -> None:
+    """List every grant, each checked back to genesis."""
+    with target.open() as log:
+        grants = log.writers()
+    if as_json:
+        emit({"writers": [vars(writer) for writer in grants]})
+        return
+    rows = (
+        (
+            *(w.grant, w.name, ",".join(w.roles), ",".join(w.prefixes) or "(every key)"),
+            *("in force" if w.revoked is None else f"revoked by entry {w.revoked}", w.public_key),
+        )
+        for w in grants
+    )
+    table(("grant", "name", "roles", "prefixes", "standing", "public key"), rows)
+
+
+@click.command(epilog='Example: curl -H "Authorization: Bearer $(tlog token)" $TLOG_LOG/tile/entries/000')
+@click.option("--lasts", metavar="DURATION", default="10m", show_default=True, help="An hour at most.")
+@click.option("--for-monitor", is_flag=True, help="For the monitor at --monitor, not for the log.")
+@client_options
+def token(lasts: str, for_monitor: bool, target: Target, as_json: bool) -> None:
+    """Print a short-lived bearer token that only the server at --log accepts."""
+    if not 0 < (life := times.parse_duration(lasts)) <= _limits.TOKEN_SECONDS * _limits.SECOND:
+        raise BadInput("a token lasts for at most an hour")
+    with target.open(from_monitor=for_monitor) as log:
+        server = log._connection.monitors[0].mirror if for_monitor else log._connection.log
+        if not isinstance(server, Remote):
+            raise BadInput("a token is for one server: give its URL as --log")
+        text = server.token(life)
+    report(as_json, {"token": text, "server": server.endpoint.url}, text)

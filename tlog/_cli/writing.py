@@ -1,0 +1,147 @@
+"""Commands that write memory."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tlog import _limits
+from tlog._cli import documents
+from tlog._cli.common import Target, client_options, count, options, report, say
+from tlog._client.log import Log
+from tlog._client.receipt import Receipt
+from tlog._errors import BadInput, NotFound, NotPermitted, Unavailable
+from tlog._memory.content import from_json
+from tlog._system import files
+
+_change_options = options(
+    click.option("--receipt", "out", metavar="OUT", help="Save the receipt, for `tlog verify`."),
+    click.option("--valid-from", metavar="T", help="When it starts to hold in the world.  [default: when logged]"),
+    click.option("--valid-to", metavar="T", help="When it stops.  [default: never]"),
+    click.option("--derived-from", metavar="REF", multiple=True, help="A version that this one was made from."),
+    click.option("--activity", metavar="TEXT", help="The run or task that made this change."),
+    click.option("--source", "sources", metavar="TEXT", multiple=True, help="Where it came from outside the log."),
+    click.option("--metadata", metavar="JSON", help="A JSON object to keep with it."),
+    client_options,
+)
+
+
+@click.command(epilog="Example: tlog put user/42/city Paris --receipt city.tlog-proof")
+@click.argument("key")
+@click.argument("value", required=False)
+@click.option("--file", metavar="FILE", help="Take the value from a file; - is standard input.")
+@click.option("--parse-json", is_flag=True, help="The value is JSON, not text.")
+@click.option("--replace", is_flag=True, help="Read first, and so supersede other writers' versions too.")
+@_change_options
+def put(key: str, value: str | None, file: str | None, parse_json: bool, **rest: Any) -> None:
+    """Write a value, and check its proof."""
+    if (value is None) == (file is None):
+        raise click.UsageError("give either a VALUE or --file")
+    data = os.fsencode(value) if value is not None else _read_value(str(file))
+    stored: object = data
+    with suppress(UnicodeDecodeError):
+        stored = data.decode()
+    if parse_json:
+        stored = _json(stored, "the value")
+    _write(key, lambda log, **given: log.put(key, stored, **given), **rest)
+
+
+@click.command(epilog="Example: tlog delete user/42/city")
+@click.argument("key")
+@_change_options
+def delete(key: str, **rest: Any) -> None:
+    """End a key's value. Its history stays."""
+    _write(key, lambda log, **given: log.delete(key, **given), **rest)
+
+
+@click.command("import", epilog="Example: tlog import history.jsonl")
+@click.argument("file")
+@click.option("--replace", is_flag=True, help="Read each key first, and so supersede other writers' versions too.")
+@click.option("--again", is_flag=True, help="Write a file that has been imported in full once more.")
+@client_options
+def import_(file: str, replace: bool, again: bool, target: Target, as_json: bool) -> None:
+    """Write each row of a JSON Lines file.
+
+    A row has key and value (or value_base64), and may have op (put or delete), valid_from, valid_to, activity,
+    metadata, sources and media_type. The whole file is checked first. If it is interrupted, run it again: it resumes.
+    """
+    with target.open() as log, _progress("importing") as progress:
+        done = log.import_file("/dev/stdin" if file == "-" else file, replace=replace, again=again, progress=progress)
+        size = log.head().size
+    earlier = f"; an earlier run wrote {done.rows - done.written:,}" if done.written < done.rows else ""
+    summary = f"imported {count(done.written, 'row')}{earlier}; the log has {count(size, 'entry', 'entries')}"
+    report(as_json, vars(done) | {"size": size}, summary)
+    if done.beside:
+        say(f"note: its rows landed beside {count(done.beside, 'other version')}: see `tlog conflicts`", err=True)
+
+
+def _write(
+    key: str,
+    send: Callable[..., Receipt],
+    out: str | None,
+    metadata: str | None,
+    target: Target,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    if out and (Path(out).is_dir() or not os.access(out if Path(out).exists() else Path(out).parent, os.W_OK)):
+        raise BadInput(f"cannot write the receipt to {out}, so nothing was written")
+    with target.open() as log:
+        receipt = send(log, metadata=None if metadata is None else _json(metadata, "--metadata"), **given)
+        if out:
+            receipt.save(out)
+        neighbours = [_named(log, ref) for ref in receipt.beside]
+    proved = f"{receipt.ref}\t{key}, logged at {documents.time(receipt.logged_at)}, proved in a tree of {receipt.size}"
+    report(as_json, documents.receipt(receipt), proved)
+    if neighbours:
+        say(f"note: it landed beside {', '.join(neighbours)}; settle a conflict with `tlog put --replace`", err=True)
+
+
+def _named(log: Log, ref: str) -> str:
+    try:
+        return f"version {ref} by {log.version(ref).writer}"
+    except (NotFound, NotPermitted, Unavailable):  # the write has landed, and this is only a remark on it
+        return f"version {ref}"
+
+
+def _read_value(file: str) -> bytes:
+    with files.explained(f"read {file}"), click.open_file(file, "rb") as stream:
+        data: bytes = stream.read(_limits.VALUE_BYTES + 1)
+    if len(data) > _limits.VALUE_BYTES:
+        raise BadInput(f"{file} is too large for a value: the limit is 16 MiB", code="too-large")
+    return data
+
+
+def _json(text: object, what: str) -> Any:
+    try:
+        return from_json(text.removeprefix("\ufeff") if isinstance(text, str) else "")
+    except ValueError as error:
+        raise BadInput(f"{what} is not JSON: {error}") from None
+
+
+@contextmanager
+def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """On standard error: a bar on a terminal, and elsewhere a line each second."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("checking", total=None)
+            yield lambda done, total: bar.update(task, description=doing, completed=done, total=total)
+        return
+    due = 0.0
+
+    def line(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due or done == total:
+            due = time.monotonic() + 1
+            say(f"{doing}: {done:,} of {total:,}", err=True)
+
+    yield line
