@@ -138,7 +138,8 @@ class Forge:
                 entry = Entry.parse(index, leaf)
                 beside = Beside.open(entry.body, items)
                 named = [t.version for t in beside.targets] + [ref for c in beside.changes for ref in c.derived_from]
-                if all(ref.entry < index and is_version(store, ref) for ref in named):
+                sound = all(ref.entry < index and is_version(store, ref) for ref in named)
+                if sound and entry.body.kind not in ("genesis", "rotate"):  # the log goes on under the keys it has
                     record = Record(entry, beside)
             if record:
                 store.append(record, getattr(forged, "contents", ()))

@@ -86,6 +86,6 @@ class Engine(Reader):
         return [signer for signer in self.head_signers(store) if not signer.verifier.algorithm.timestamped]
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._turn = threading.Lock()
         self._waiting: list[_Waiting] = []
+        self._pid = os.getpid()  # last, so that no thread of a forked child takes its parent's lock

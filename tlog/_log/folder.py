@@ -1,6 +1,7 @@
 """A log's folder: its database, its private keys, and the policy that it suggests to its clients."""
 
 import secrets
+from contextlib import ExitStack
 from pathlib import Path
 
 from tlog._errors import BadInput, Unavailable
@@ -12,6 +13,7 @@ from tlog._standards.ed25519 import PrivateKey
 from tlog._standards.merkle import EMPTY_ROOT
 from tlog._standards.signing import Signer, Verifier, sign_note
 from tlog._storage.database import Database
+from tlog._storage.store import damaged
 from tlog._system import clock, files, keyfile
 
 
@@ -22,7 +24,7 @@ class Folder:
         self._database = self.path / "log.db"
         self._mldsa44 = self.path / "log-mldsa44.key"
         self._unfinished = self.path / "creating"
-        self._signers: tuple[int, list[Signer]] = (0, [])
+        self._signers: tuple[list[bytes], list[Signer]] = ([], [])
 
     def exists(self) -> bool:
         return files.exists(self._database) and not files.exists(self._unfinished)
@@ -34,9 +36,13 @@ class Folder:
     def open_database(self) -> Database:
         self.check_exists()
         database = Database(self._database, "")
-        with database.read() as store:
-            genesis = store.entry(0).body.details
-            database.origin = store.origin = genesis.origin if isinstance(genesis, Genesis) else ""
+        with ExitStack() as on_failure:
+            on_failure.callback(database.close)
+            with database.read() as store:
+                if not isinstance(genesis := store.entry(0).body.details, Genesis):
+                    raise damaged("entry 0 is not a genesis")
+                database.origin = store.origin = genesis.origin
+            on_failure.pop_all()
         return database
 
     def create(
@@ -70,7 +76,8 @@ class Folder:
 
     def signers(self, origin: str, authority: Authority) -> list[Signer]:
         """The newest key, and each earlier one whose file is still here: both sign until every policy has caught up."""
-        if self._signers[0] != len(authority.log_keys):
+        keys, signers = self._signers  # read once: another thread may be working from an older snapshot
+        if keys != authority.log_keys:
             signers = []
             for number, public in enumerate(authority.log_keys):
                 if files.exists(path := self._key_path(number)) or public == authority.log_keys[-1]:
@@ -79,8 +86,8 @@ class Folder:
                     signers.append(Signer.ed25519(origin, key))
             if files.exists(self._mldsa44):
                 signers.append(Signer.mldsa44(origin, keyfile.load_mldsa44(self._mldsa44)))
-            self._signers = len(authority.log_keys), signers
-        return self._signers[1]
+            self._signers = list(authority.log_keys), signers
+        return signers
 
     def prepare_rotation(self, origin: str, authority: Authority) -> tuple[Rotate, Verifier]:
         """Make the next key, and endorse it with the current one. It signs nothing until its entry is in the log."""

@@ -9,7 +9,7 @@ from tlog._errors import Unavailable, VerificationFailed
 from tlog._log.witnesses import Witnesses
 from tlog._standards.policy import Policy
 from tlog._storage.database import Database
-from tlog._storage.store import Store, StoredHead
+from tlog._storage.store import StoredHead, damaged
 from tlog._system import clock, files
 
 COSIGNED = "cosigned"
@@ -37,40 +37,55 @@ class Publisher:
         """
         with files.locked(self._lock_path):  # processes take turns, or each would find the witnesses ahead of it
             with self._database.read() as store:
-                cosigned, signed = store.head(COSIGNED), store.head()
-            if cosigned and 0 < size <= cosigned.size and self._seconds(cosigned.note):
+                cosigned = store.head(COSIGNED)
+            if cosigned and 0 < size <= cosigned.size and self._acceptable(cosigned.note):
                 return cosigned
-            assert signed is not None
-            try:
-                note = self._witnesses.cosign(signed.note, partial(self._prove, new=signed.size))
-            except Unavailable as error:
-                self.failure, self._rested_at = error, time.monotonic() + _RETRY_SECONDS
-                raise
-            self.failure = None
-            seen_by = self._policy.witnessed_by(self._policy.open_head(note).cosignatures)
-            with self._database.write() as store:
-                store.set_head(signed.size, note, COSIGNED)
-                store.add_sighting(signed.size, seen_by or 0, note)
-            return StoredHead(signed.size, note)
+            return self._cosign()
 
     def refresh(self) -> None:
         """Publish if the cosignatures are growing old, or entries were left behind. On failure the old head stays."""
-        if time.monotonic() >= self._rested_at:
-            with self._database.read() as store:
-                due = self._due(store)
-            if due:
-                try:
-                    self.publish()
-                except Unavailable as error:
-                    _log.debug("%s", error)
+        try:
+            if self._due():
+                # While the witnesses are failing, a reader takes the old head rather than queue behind each attempt.
+                with files.locked(self._lock_path, busy="the witnesses are being asked" if self.failure else None):
+                    if self._due():
+                        self._cosign()
+        except Unavailable as error:
+            _log.debug("%s", error)
 
     def close(self) -> None:
         self._witnesses.close()
 
-    def _due(self, store: Store) -> bool:
-        if (cosigned := store.head(COSIGNED)) is None or clock.seconds() - self._seconds(cosigned.note) > self._oldest:
-            return True
-        return store.size > cosigned.size and clock.now() - store.logged_at(cosigned.size) > _limits.SECOND
+    def _cosign(self) -> StoredHead:
+        with self._database.read() as store:
+            if (signed := store.head()) is None:
+                raise damaged("it has no signed head")
+        try:
+            note = self._witnesses.cosign(signed.note, partial(self._prove, new=signed.size))
+        except Unavailable as error:
+            self.failure, self._rested_at = error, time.monotonic() + _RETRY_SECONDS
+            raise
+        self.failure = None
+        seen_by = self._policy.witnessed_by(self._policy.open_head(note).cosignatures)
+        with self._database.write() as store:
+            store.set_head(signed.size, note, COSIGNED)
+            store.add_sighting(signed.size, seen_by or 0, note)
+        return StoredHead(signed.size, note)
+
+    def _due(self) -> bool:
+        if time.monotonic() < self._rested_at:
+            return False
+        with self._database.read() as store:
+            if (cosigned := store.head(COSIGNED)) is None or not self._fresh(cosigned.note):
+                return True
+            return store.size > cosigned.size and clock.now() - store.logged_at(cosigned.size) > _limits.SECOND
+
+    def _acceptable(self, note: bytes) -> bool:
+        """Whether a client with this policy takes the note. Age counts only under #max-age."""
+        return bool(self._seconds(note)) if self._policy.max_age is None else self._fresh(note)
+
+    def _fresh(self, note: bytes) -> bool:
+        return clock.seconds() - self._seconds(note) <= self._oldest
 
     def _seconds(self, note: bytes) -> int:
         """Since when a quorum has vouched for the note; 0 if the policy has changed and it has none now."""

@@ -15,7 +15,7 @@ from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.fork import Link
 from tlog._standards.signing import Signer, sign_note
 from tlog._storage.database import Database
-from tlog._storage.store import Store, StoredHead
+from tlog._storage.store import Store, StoredHead, damaged
 from tlog._system import clock
 
 UNPUBLISHED = "unpublished"
@@ -89,8 +89,11 @@ class Reader:
     def _answer(self, store: Store, head_size: int, ask: wire.Ask) -> Answer:
         size, at = _moment(store, head_size, ask)
         valid = ask.valid if ask.valid is not None else at if at is not None else store.logged_at(max(size - 1, 0))
-        head = Checkpoint(self.origin, head_size, store.root(head_size))
-        statement, rows = evaluate.answer(store, head, size, at, valid, ask.query)
+        head = Checkpoint(self.origin, head_size, store.checked_root(head_size, self._head(store)))
+        try:
+            statement, rows = evaluate.answer(store, head, size, at, valid, ask.query)
+        except BadInput as error:  # the query is sound, so this is a stored change that no longer parses
+            raise damaged(str(error)) from None
         prover = Prover(store, head_size, _limits.PAGE_VALUES_BYTES if ask.show == wire.VALUES else -1)
         prover.entry(0)
         if at is not None and size < head_size:

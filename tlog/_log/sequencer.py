@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tlog._errors import BadInput, Error, VerificationFailed
+from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
 from tlog._log.prover import Prover
 from tlog._log.publisher import Publisher
 from tlog._log.reader import link_from
@@ -16,7 +16,7 @@ from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.note import Note
 from tlog._standards.signing import Signer, check_note, sign_note
 from tlog._storage.database import Database
-from tlog._storage.store import Store, StoredHead
+from tlog._storage.store import Store, StoredHead, damaged
 from tlog._system import clock
 
 Outcome = bytes | Error  # a reply, or why there is none
@@ -51,12 +51,14 @@ class Sequencer:
         Entries, contents and the signed head become durable together. A crash before that leaves nothing, and no head
         has left the process; a crash after it leaves everything, and each writer's retry finds its first copy.
         """
+        refused: dict[int, Error] = {}
         try:
             with self._database.write() as store:
                 head = self._own_head(store)
                 places = [self._admit(store, candidate) for candidate in batch]
                 if store.size > head.size:
                     head = self._sign(store)
+            refused = {number: place for number, place in enumerate(places) if isinstance(place, Error)}
             landed = [place for place in places if isinstance(place, int)]
             if self._publisher and landed:
                 head = self._publisher.publish(max(landed) + 1)
@@ -66,19 +68,22 @@ class Sequencer:
                     for place, candidate in zip(places, batch, strict=True)
                 ]
         except Error as error:
-            return [error] * len(batch)
+            # No writer is at fault, and the entries may have landed: nobody must take this for a refusal.
+            ours = (
+                error
+                if isinstance(error, Unavailable | VerificationFailed)
+                else Unavailable(f"the log failed: {error}")
+            )
+            return [refused.get(number, ours) for number in range(len(batch))]
 
     def _own_head(self, store: Store) -> StoredHead:
         """Build only on the tree that we last signed: a damaged node would make the next head a fork."""
         head = store.head()
         if head is None or head.size != store.size:
-            raise VerificationFailed(
-                "the log's database is damaged: its head does not cover its entries", code="damaged"
-            )
-        if head.note != self._last_signed:
-            check_note(Note.parse(head.note), (signer.verifier for signer in self._signers(store)))
-        if not head.note.startswith(Checkpoint(store.origin, store.size, store.root(store.size)).text().encode()):
-            raise VerificationFailed("the log's database is damaged: its tree is not its head's", code="damaged")
+            raise damaged("its head does not cover its entries")
+        if head.note != self._last_signed and not _is_signed(head.note, self._signers(store)):
+            raise damaged("its head does not bear the log's signature")
+        store.checked_root(store.size, head)
         return head
 
     def _admit(self, store: Store, candidate: Candidate) -> int | Error:
@@ -102,6 +107,13 @@ class Sequencer:
         self._last_signed = note = sign_note(text, self._signers(store), clock.seconds()).encode()
         store.set_head(store.size, note)
         return StoredHead(store.size, note)
+
+
+def _is_signed(note: bytes, signers: Sequence[Signer]) -> bool:
+    try:
+        return bool(check_note(Note.parse(note), (signer.verifier for signer in signers)))
+    except (BadInput, VerificationFailed):
+        return False
 
 
 def _reply(store: Store, head: StoredHead, index: int, candidate: Candidate) -> bytes:

@@ -58,7 +58,7 @@ def unpack(data: bytes, what: str, longest: int = _limits.ARRAY_ITEMS) -> Any:
         )
         canonical = pack(value) == data
     except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise BadInput(f"{what} is not msgpack of the right shape ({error or 'too deep'})") from None
+        raise BadInput(f"{what} is not msgpack of the right shape ({str(error) or 'malformed or too deep'})") from None
     if not canonical:
         raise BadInput(f"{what} is not in the canonical encoding")
     return value

@@ -31,9 +31,7 @@ class Appends:
         Gauge("tlog_queued_entries", "Appends under way.", registry=registry).set_function(lambda: self._requests)
 
     async def handle(self, request: web.Request) -> web.Response:
-        size = min(
-            _limits.APPEND_BYTES if request.content_length is None else request.content_length, _limits.APPEND_BYTES
-        )
+        size = _room_for(request.content_length)
         if self._requests >= _limits.QUEUED_ENTRIES or self._bytes + size > _limits.QUEUED_BYTES:
             raise Unavailable("the log has too many writes waiting: send this one again shortly", code="busy")
         self._requests, self._bytes = self._requests + 1, self._bytes + size
@@ -49,15 +47,22 @@ class Appends:
 
     async def _append(self, data: bytes) -> bytes:
         if len(data) <= _INLINE_BYTES:
-            candidate = Candidate.open(data, self._engine.origin)
+            candidate = self._open(data)
         else:
-            candidate = await asyncio.to_thread(Candidate.open, data, self._engine.origin)
+            candidate = await asyncio.to_thread(self._open, data)
         future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.append((candidate, future))
         self._committing = self._committing or asyncio.create_task(self._commit_all())
         if isinstance(outcome := await future, Error):
             raise outcome
         return outcome
+
+    def _open(self, data: bytes) -> Candidate:
+        try:
+            return Candidate.open(data, self._engine.origin)
+        except Error as error:
+            self._outcomes.labels(error.code).inc()
+            raise
 
     async def _commit_all(self) -> None:
         while batch := self._waiting:
@@ -83,3 +88,10 @@ class Appends:
             self.failure = None
         elif outcome.code in ("unavailable", "damaged"):
             self.failure = outcome
+
+
+def _room_for(length: int | None) -> int:
+    """A small request is bounded by count alone, so that a few large or stalled ones cannot shut every writer out."""
+    if length is None:
+        return _limits.APPEND_BYTES
+    return 0 if length <= _INLINE_BYTES else min(length, _limits.APPEND_BYTES)

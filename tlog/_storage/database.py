@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import apsw
+
 from tlog._errors import BadInput
 from tlog._storage import schema, sqlite
 from tlog._storage.store import Store
@@ -67,7 +69,9 @@ class Database:
 
     def _give_back(self, store: Store, *, sound: bool) -> None:
         with self._pool:
-            if sound and not self._closed and not store.db.in_transaction:
+            # A cursor that is still open, in a traceback say, would hold its next user to an old snapshot.
+            idle = not store.db.in_transaction and store.db.txn_state() == apsw.SQLITE_TXN_NONE
+            if sound and idle and not self._closed:
                 self._idle.append(store)
             else:
                 store.db.close(force=True)

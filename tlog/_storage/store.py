@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import apsw
 
@@ -14,8 +14,11 @@ from tlog._memory.history import Fact, Mark, change_at, facts_of
 from tlog._memory.items import Record, pack_items, unpack_items
 from tlog._memory.names import Ref
 from tlog._standards import merkle
+from tlog._standards.checkpoint import Checkpoint
 from tlog._storage.schema import IS_AUTHORITY, IS_MARKING, id_of, ref_of
 from tlog._storage.version_index import VersionIndex
+
+T = TypeVar("T")
 
 _ITEM_LEVEL = 4  # a long list keeps this level of its tree, so that proving one item does not hash them all
 
@@ -53,11 +56,12 @@ class Store:
         """Take in what other connections have committed. Called as each transaction starts."""
         size = self.db.execute("SELECT ifnull(max(idx) + 1, 0) FROM entries").get
         if size < self.size:
-            raise self._damaged(f"it had {self.size} entries and now has {size}")
+            raise damaged(f"it had {self.size} entries and now has {size}")
         if size > self.size:
             query = f"SELECT idx FROM entries INDEXED BY authority WHERE {IS_AUTHORITY} AND idx >= ? ORDER BY idx"
             for index in self._indexes(query, self.size):
                 self.authority.apply(self.entry(index))
+                self.size = index + 1  # so that after a failed read, none is applied twice
             self.size = size
 
     def append(self, record: Record, contents: Sequence[Content] = ()) -> None:
@@ -101,9 +105,23 @@ class Store:
 
     def head(self, name: str = "signed") -> StoredHead | None:
         row = self.db.execute("SELECT size, note FROM heads WHERE name = ?", (name,)).get
+        if row and tuple(map(type, row)) != (int, bytes):
+            raise damaged("its head cannot be read")
         if row and row[0] > self.size:
-            raise self._damaged(f"its head has size {row[0]}, but it holds {self.size} entries")
+            raise damaged(f"its head has size {row[0]}, but it holds {self.size} entries")
         return StoredHead(*row) if row else None
+
+    def checked_root(self, size: int, head: StoredHead) -> bytes:
+        """The root at `size`, shown to be in the head's history. Signing a damaged node's root would be a fork."""
+        root, newest = self.root(size), self.root(head.size)
+        if not head.note.startswith(Checkpoint(self.origin, head.size, newest).text().encode()):
+            raise damaged("its tree is not its head's")
+        if size != head.size:
+            try:
+                merkle.check_consistency(size, root, head.size, newest, self.tree.prove_consistency(size, head.size))
+            except VerificationFailed:
+                raise damaged(f"its tree of size {size} does not lead to its head") from None
+        return root
 
     def set_head(self, size: int, note: bytes, name: str = "signed") -> None:
         self.db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", (name, size, note))
@@ -117,9 +135,8 @@ class Store:
 
     def sighting(self, size: int) -> bytes | None:
         """The earliest cosigned head that has at least `size` entries."""
-        note: bytes | None = self.db.execute(
-            "SELECT note FROM sightings WHERE size >= ? ORDER BY size LIMIT 1", (size,)
-        ).get
+        query = "SELECT note FROM sightings WHERE size >= ? ORDER BY size LIMIT 1"
+        note: bytes | None = self.db.execute(query, (size,)).get if size <= self.size else None
         return note
 
     # Entries
@@ -128,12 +145,15 @@ class Store:
         return self._frontier.root() if size == self._frontier.size else self.tree.root(size)
 
     def leaf(self, index: int) -> bytes:
-        return bytes(self._column("leaf", index))
+        return self._column("leaf", index, bytes)
 
     def column(self, name: str, start: int, end: int) -> list[bytes]:
         """The `leaf` or the packed `items` of a run of entries."""
         query = f"SELECT {name} FROM entries WHERE idx >= ? AND idx < ? ORDER BY idx"
-        return [value for (value,) in self.db.execute(query, (start, end))]
+        values = [value for (value,) in self.db.execute(query, (start, end)) if type(value) is bytes]
+        if len(values) < min(end, self.size) - start:
+            raise damaged(f"an entry from {start} to {end - 1} is missing")
+        return values
 
     def find_leaf(self, digest: bytes) -> int | None:
         found = self._indexes("SELECT idx FROM leaf_hashes WHERE start = ?", _start_of(digest))
@@ -143,7 +163,7 @@ class Store:
         items = self.items(index)
         if len(items) <= 2 << _ITEM_LEVEL:
             return merkle.Tree.over(map(merkle.leaf_hash, items))
-        kept = merkle.split_hashes(self._column("item_nodes", index))
+        kept = merkle.split_hashes(self._column("item_nodes", index, bytes))
 
         @lru_cache(None)
         def read(level: int, number: int) -> bytes:
@@ -183,7 +203,7 @@ class Store:
 
     def fact(self, key: str, index: int) -> Fact:
         if (fact := self._versions.fact(key, index)) is None:
-            raise self._damaged(f"its index lacks a change of entry {index}")
+            raise damaged(f"its index lacks a change of entry {index}")
         return fact
 
     def marks(self, version: Ref, size: int) -> Sequence[Mark]:
@@ -210,31 +230,36 @@ class Store:
         return [index for (index,) in self.db.execute(query, bindings)]
 
     def _node(self, level: int, number: int) -> bytes:
-        node: bytes = self._column("nodes", (number + 1 << level) - 1)[32 * level : 32 * level + 32]
+        index = (number + 1 << level) - 1
+        if len(node := self._column("nodes", index, bytes)[32 * level : 32 * level + 32]) != merkle.HASH_BYTES:
+            raise damaged(f"the hashes of entry {index} are cut short")
         return node
 
     def _entry(self, index: int) -> Entry:
+        if merkle.leaf_hash(leaf := self.leaf(index)) != self.node(0, index):  # a damaged grant must admit nobody
+            raise damaged(f"entry {index} does not match its hash")
         try:
-            return Entry.parse(index, self.leaf(index))
+            return Entry.parse(index, leaf)
         except BadInput as error:
-            raise self._damaged(f"entry {index} cannot be read: {error}") from None
+            raise damaged(f"entry {index} cannot be read: {error}") from None
 
     def _items(self, index: int) -> Sequence[bytes]:
         try:
-            return unpack_items(self._column("items", index))
+            return unpack_items(self._column("items", index, bytes))
         except BadInput as error:
-            raise self._damaged(f"the changes of entry {index} cannot be read: {error}") from None
+            raise damaged(f"the changes of entry {index} cannot be read: {error}") from None
 
     def _logged_at(self, index: int) -> int:
-        return int(self._column("logged_at", index))
+        return self._column("logged_at", index, int)
 
-    def _column(self, name: str, index: int) -> Any:
-        if (value := self.db.execute(f"SELECT {name} FROM entries WHERE idx = ?", (index,)).get) is None:
-            raise self._damaged(f"entry {index} is missing")
+    def _column(self, name: str, index: int, kind: type[T]) -> T:
+        if not isinstance(value := self.db.execute(f"SELECT {name} FROM entries WHERE idx = ?", (index,)).get, kind):
+            raise damaged(f"entry {index} is missing, or its column {name} cannot be read")
         return value
 
-    def _damaged(self, how: str) -> VerificationFailed:
-        return VerificationFailed(f"the log's database is damaged: {how}", code="damaged")
+
+def damaged(how: str) -> VerificationFailed:
+    return VerificationFailed(f"the log's database is damaged: {how}", code="damaged")
 
 
 def _start_of(digest: bytes) -> int:
