@@ -104,17 +104,20 @@ class Connection:
         own = self.policy
         if policy is not None and own.quorum is None and files.exists(folder.policy):
             own = files.read_policy(folder.policy)  # the log still needs its own witnesses
-        # A policy inside the folder vouches for whatever is put there, so it must be the one that was there before.
-        place, keys = str(folder.path.resolve()), [log.key for log in self.policy.logs]
-        if policy is None and (pinned := self.home.pinned(place)) and not set(pinned) & set(map(str, keys)):
-            raise VerificationFailed(
-                f"{folder.path} holds another log than the one that this client knew there. If that is intended, "
-                f"accept it once with: tlog head --log {folder.path} --policy {folder.policy}",
-                code="replaced",
-            )
-        engine = Engine(folder, own)
-        if keys := self.policy.log_keys(engine.origin):
-            self.home.pin(place, keys)
+        with ExitStack() as on_failure:
+            engine = Engine(folder, own)
+            on_failure.callback(engine.close)
+            # A policy inside the folder vouches for whatever is put there, so the log must be the one seen before.
+            place, keys = str(folder.path.resolve()), self.policy.log_keys(engine.origin)
+            if policy is None and (pinned := self.home.pinned(place)) and not set(pinned) & set(map(str, keys)):
+                raise VerificationFailed(
+                    f"{folder.path} holds another log than the one that this client knew there. If that is intended, "
+                    f"accept it once with: tlog head --log {folder.path} --policy {folder.policy}",
+                    code="replaced",
+                )
+            if keys:
+                self.home.pin(place, keys)
+            on_failure.pop_all()
         return engine
 
     def _origin_at(self, remote: Remote) -> str:

@@ -144,7 +144,10 @@ class Reading:
             if under is None and self.mirror:
                 under = connection.policy.open_head(reply.note or b"")
             head = under or connection.trust.accept(reply.note or b"", known, reply.link)
-            page = self._open(Answer.read(reply.body), head)
+            answer = Answer.read(reply.body)
+            if ask.show == wire.NOTHING:  # whatever the log sent: the page may become evidence without values
+                answer.proofs.contents.clear()
+            page = self._open(answer, head)
             _check_asked(ask, page)
         if ask.size is None and ask.at is None:
             self._check_now(page, asked_at)
@@ -162,10 +165,15 @@ class Reading:
         return page
 
     def _check_now(self, page: Page, asked_at: int) -> None:
-        at = page.statement.at or 0
-        if at < asked_at - page.proved.genesis().skew:
+        """The log picks "now", and with it which versions hold. It may run ahead only as far as its last entry."""
+        at, skew = page.statement.at or 0, page.proved.genesis().skew
+        if at < asked_at - skew or (at > clock.now() + skew and at > self._last_logged_at(page)):
             raise stale(f"the log answered for {times.show(at)}, and this machine's clock says {times.show(asked_at)}")
         self.log_time = max(self.log_time, at)
+
+    def _last_logged_at(self, page: Page) -> int:
+        ask = wire.Ask(page.statement.query, page.statement.size, show=wire.NOTHING)
+        return self._page(ask, page.proved.head).statement.valid
 
     def _with_contents(self, ask: wire.Ask, page: Page) -> Page:
         """A page has room for only so many bytes of values; the rest come one by one."""

@@ -34,14 +34,15 @@ class Sender:
         """The index of a grant of ours that has this role for all of these keys."""
         if self._reading.mirror:
             raise BadInput("a monitor's mirror is read-only")
+        held = self._held
         for fresh in (False, True):
             if fresh:
                 authority = self._reading.authority(self._connection.writer, monitored=False)
-                self._held = authority.held_by(self._connection.key.public)
-            for index, grant in reversed(self._held.items()):
+                self._held = held = authority.held_by(self._connection.key.public)
+            for index, grant in reversed(held.items()):
                 if grant.allows(role, *keys):
                     return index
-        raise NotPermitted(self._lacking(role, keys), code="grant")
+        raise NotPermitted(self._lacking(held, role, keys), code="grant")
 
     def sign(
         self,
@@ -78,6 +79,8 @@ class Sender:
                 refusals.append(refusal.code)
                 if refusal.code == "revoked":
                     self._held = {}
+                elif refusal.code == "held-back":  # the later entry may be from a faster clock: only seeing it helps
+                    self._connection.trust.sync()
 
     def deliver(self, submission: Submission) -> Receipt:
         """Send the same bytes until the log answers, or for a few seconds. After Unavailable, they may have landed."""
@@ -125,11 +128,11 @@ class Sender:
             _policy=connection.policy,
         )
 
-    def _lacking(self, role: str, keys: Sequence[str]) -> str:
+    def _lacking(self, held: dict[int, Grant], role: str, keys: Sequence[str]) -> str:
         name = self._connection.writer
-        if not self._held:
+        if not held:
             return f"{name!r} has been revoked"
-        if not (grants := [grant for grant in self._held.values() if role in grant.roles]):
+        if not (grants := [grant for grant in held.values() if role in grant.roles]):
             return f"{name!r} does not hold the role {role}"
         prefixes = ", ".join(sorted({prefix for grant in grants for prefix in grant.prefixes}))
         for key in keys:

@@ -12,7 +12,7 @@ from tlog import _limits
 from tlog._client.gossip import Reporter, exchange
 from tlog._client.head_file import HeadFile
 from tlog._client.transport import Transport
-from tlog._errors import Error, Misbehaviour, NotFound, Unavailable, VerificationFailed
+from tlog._errors import Error, Misbehaviour, Unavailable, VerificationFailed
 from tlog._memory.judge import judge
 from tlog._standards import fork
 from tlog._standards.fork import Link
@@ -121,7 +121,7 @@ class Trust:
             if link is None and fork.needs_link(one, other):
                 link = self._log.link(*sorted((one.size, other.size)))
             found = fork.compare(one, other, link)
-        except (NotFound, Unavailable, VerificationFailed) as error:  # a missing or a bad proof is not a fork
+        except Error as error:  # a missing or a bad proof is neither a fork nor the refusal of a write
             self._keep_unresolved(other if one == self._file.load() else one)
             kind = VerificationFailed if isinstance(error, VerificationFailed) else Unavailable
             message = f"the heads of size {one.size} and {other.size} could not be linked: {error}"

@@ -90,6 +90,7 @@ def open_answer(answer: Answer, head: Head, policy: Policy, known: dict[int, Ent
         # 4. Each row is proved, and 5. belongs in this answer.
         if any(ref.entry >= statement.size for row in answer.rows for ref in (row.ref, *row.marks)):
             raise VerificationFailed("the answer uses an entry beyond the size that it speaks of")
+        _check_nothing_else(answer)
         versions: tuple[Version, ...] = ()
         if statement.query.select in OF_ENTRIES:
             _check_entries(statement, answer.rows, proved)
@@ -109,6 +110,14 @@ def _check_boundary(statement: Statement, proved: Proved) -> None:
         too_many = size > 0 and proved.included(size - 1).logged_at > at
         if too_many or proved.included(size).logged_at <= at:
             raise VerificationFailed(f"the log did not have {size} entries at {times.show(at)}")
+
+
+def _check_nothing_else(answer: Answer) -> None:
+    """A page is passed on as it came, so it must carry no key or value that its rows do not account for."""
+    refs = {row.ref for row in answer.rows}
+    marks = {mark for row in answer.rows for mark in row.marks}
+    if not (answer.proofs.contents.keys() <= refs and answer.proofs.items.keys() <= refs | marks):
+        raise VerificationFailed("the answer carries a change or a value that is in none of its rows")
 
 
 def _check_entries(statement: Statement, rows: Sequence[Row], proved: Proved) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tlog._errors import VerificationFailed
+from tlog._errors import BadInput, VerificationFailed
 from tlog._memory import codec, rules, times
 from tlog._memory.content import Content, from_json
 from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Items
@@ -46,6 +46,8 @@ class Proofs(NamedTuple):
             proofs.items[Ref.read(ref)] = codec.binary(item, "an item"), codec.binary(path, "a path")
         for ref, content in (codec.array(content, "a content", 2) for content in contents):
             proofs.contents[Ref.read(ref)] = Content.read(content)
+        if tuple(map(len, proofs)) != (len(entries), len(items), len(contents)):
+            raise BadInput("the proofs name something twice")
         return proofs
 
 
