@@ -1,0 +1,5 @@
+"""Put the memory that an agent already uses under the log. Each adapter is a module here, and an optional extra."""
+
+from tlog.adapters._core.ledger import Drift
+
+__all__ = ["Drift"]

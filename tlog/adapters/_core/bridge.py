@@ -1,0 +1,55 @@
+"""The recorder for awaited stores: its work runs on a thread, and the store's coroutines on the caller's loop."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from tlog._errors import BadInput
+
+T = TypeVar("T")
+
+
+class Bridge:
+    def __init__(self) -> None:
+        # Its own thread: waiters in the loop's default pool could starve a store that uses that pool.
+        self._thread = ThreadPoolExecutor(1, "tlog-adapter")
+        self._loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("loop", default=None)
+        self._needed: list[asyncio.AbstractEventLoop] = []
+
+    @property
+    def awaited(self) -> bool:
+        """Whether the caller is inside `run`, and so may `wait`."""
+        return self._loop.get() is not None
+
+    async def run(self, work: Callable[[], T], *, needs_loop: bool = True) -> T:
+        """Work that has begun is finished, even if its caller is cancelled, so that store and log stay in step."""
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        if needs_loop:
+            context.run(self._loop.set, loop)
+            self._needed.append(loop)
+        job = self._thread.submit(context.run, work)
+        future = asyncio.wrap_future(job)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            while not (job.cancel() or future.done()):
+                with suppress(Exception, asyncio.CancelledError):
+                    await asyncio.shield(future)
+            raise
+        finally:
+            if needs_loop:
+                self._needed.remove(loop)
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """From inside `run`: await something on the caller's loop."""
+        loop = self._loop.get()
+        assert loop is not None
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+    def check_may_block(self) -> None:
+        """Before a blocking write: on a loop that an awaited write needs, each would wait for the other."""
+        if asyncio._get_running_loop() in self._needed:
+            raise BadInput("a blocking call would stop the event loop that another write needs: use the async method")

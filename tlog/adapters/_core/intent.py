@@ -1,0 +1,51 @@
+"""The note that is on disk while a store is being written, so that after a kill its changes can be told from the rest.
+
+It has names and salted fingerprints, and no values.
+"""
+
+import hmac
+import json
+import secrets
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from tlog._errors import BadInput
+from tlog._system import files
+from tlog.adapters._core.keys import Name
+from tlog.adapters._core.ledger import State
+from tlog.adapters._core.values import Value
+
+
+@dataclass
+class Intent:
+    scope: list[Name]
+    activity: str | None
+    salt: str = field(default_factory=lambda: secrets.token_hex(32))
+    before: list[tuple[Name, str]] = field(default_factory=list)
+    doubtful: list[Name] = field(default_factory=list)  # put back in the store, though the log may have their change
+
+    def remember(self, state: State) -> None:
+        self.before = [(name, self._fingerprint(value)) for name, value in state.items()]
+
+    def changed(self, state: State) -> list[Name]:
+        before, now = dict(self.before), {name: self._fingerprint(value) for name, value in state.items()}
+        return sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+
+    def save(self, path: Path) -> None:
+        files.write(path, json.dumps(asdict(self)).encode(), mode=0o600)
+
+    @staticmethod
+    def load(path: Path) -> "Intent | None":
+        if not files.exists(path):
+            return None
+        data = files.read(path)
+        try:
+            intent = Intent(**json.loads(data))
+            intent.scope, intent.doubtful = list(map(tuple, intent.scope)), list(map(tuple, intent.doubtful))
+            intent.before = [(tuple(name), mark) for name, mark in intent.before]
+        except (TypeError, ValueError):
+            raise BadInput(f"{path} is damaged: remove it, then call reconcile(record=True)") from None
+        return intent
+
+    def _fingerprint(self, value: Value) -> str:
+        return hmac.digest(self.salt.encode(), value.data, "sha256")[:16].hex()
