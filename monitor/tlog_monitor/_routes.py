@@ -1,0 +1,81 @@
+"""The monitor's HTTP routes. See `spec/monitor.md`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from tlog import _limits
+from tlog._errors import NotPermitted, Unavailable
+from tlog._memory import wire
+from tlog._service.gate import Gate
+from tlog._service.reads import add_read_routes, msgpack_response
+from tlog._service.serving import NO_STORE, checkpoint_response, new_app, read_body
+from tlog._standards.checkpoint import origin_hash
+from tlog_monitor._loops import Loops
+from tlog_monitor._monitor import Monitor
+from tlog_monitor._status import Metrics, status
+from tlog_monitor._vouching import Countersigner, MirrorReader
+
+_COUNTERSIGN_THREADS = 4
+
+
+def make_app(monitor: Monitor, *, public: bool, urls: Sequence[str]) -> web.Application:
+    registry, loops, signer = CollectorRegistry(), Loops(monitor), monitor.signer
+    registry.register(Metrics(monitor))
+    app, gate = new_app(loops.health, registry), Gate(signer.verifier.name, urls)
+
+    async def show_status(request: web.Request) -> web.Response:
+        return web.json_response(await asyncio.to_thread(status, monitor), headers=NO_STORE)
+
+    async def show_key(request: web.Request) -> web.Response:
+        return web.Response(text=f"{signer.verifier}\n", headers=NO_STORE)
+
+    async def lifetime(app: web.Application) -> AsyncIterator[None]:
+        with loops.running():
+            yield
+
+    async def release_waiters(app: web.Application) -> None:
+        loops.stop()
+
+    app.router.add_get("/status", show_status, name="status")
+    for log in monitor.logs:
+        follower, base = log.follower, f"/{origin_hash(log.follower.origin)}"
+        desk = _Desk(Countersigner(follower, loops.following[follower.origin], signer, public=public), gate)
+        add_read_routes(app, MirrorReader(follower, signer), gate, public=public, base=base)
+        app.router.add_get(f"{base}/v1/key", show_key)
+        app.router.add_get(f"{base}/v1/audited", desk.audited)
+        app.router.add_post(f"{base}/v1/countersign", desk.countersign)
+    app.on_shutdown.append(release_waiters)
+    app.cleanup_ctx.append(lifetime)
+    return app
+
+
+class _Desk:
+    """Each log has its own workers and its own bounded queue, so requests about one cannot starve another."""
+
+    def __init__(self, countersigner: Countersigner, gate: Gate) -> None:
+        self._countersigner, self._gate = countersigner, gate
+        self._workers = ThreadPoolExecutor(_COUNTERSIGN_THREADS, "countersign")
+        self._queued = 0
+
+    async def audited(self, request: web.Request) -> web.Response:
+        return checkpoint_response(await asyncio.to_thread(self._countersigner.audited))
+
+    async def countersign(self, request: web.Request) -> web.Response:
+        asked = wire.Countersign.parse(await read_body(request, _limits.COUNTERSIGN_BYTES))
+        asker = None
+        with suppress(NotPermitted):  # a token only decides who is shown evidence
+            asker = self._gate.key_of(request)
+        if self._queued >= _limits.COUNTERSIGN_QUEUED:
+            raise Unavailable("the monitor is busy with other statements", code="busy")
+        self._queued += 1
+        try:
+            loop = asyncio.get_running_loop()
+            opinion = await loop.run_in_executor(self._workers, self._countersigner.opinion, asked, asker)
+        finally:
+            self._queued -= 1
+        return msgpack_response(opinion.encode())

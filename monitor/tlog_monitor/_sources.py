@@ -1,0 +1,122 @@
+"""Where a log is read from: a URL, a folder of static tiles, or the log's own folder. Nothing here is checked."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from tlog import _limits
+from tlog._client.transport import Remote
+from tlog._errors import BadInput, Error, NotPermitted, Unavailable
+from tlog._log.folder import Folder
+from tlog._log.publisher import COSIGNED
+from tlog._log.reader import Reader
+from tlog._memory.wire import Ask
+from tlog._standards.ed25519 import PrivateKey
+from tlog._standards.merkle import HASH_BYTES
+from tlog._standards.tiles import WIDTH, Tile
+from tlog._system import files
+from tlog._system.http import is_url
+
+_LONGEST = {
+    None: WIDTH * HASH_BYTES,
+    "entries": WIDTH * (2 + _limits.LEAF_BYTES),
+    "changes": _limits.CHANGE_BUNDLE_BYTES,
+}
+
+
+class Source(ABC):
+    place: str
+    answers_queries = True
+
+    @abstractmethod
+    def checkpoint(self) -> bytes: ...
+
+    def tile(self, tile: Tile, folder: str | None = None) -> bytes:
+        """A tile of hashes, or a bundle from `folder`. For a partial one it may return the full one."""
+        try:
+            return self._file(tile, folder)
+        except Error as error:
+            if tile.width == WIDTH or isinstance(error, NotPermitted):
+                raise
+            try:
+                return self._file(tile._replace(width=WIDTH), folder)  # a partial tile may be deleted once it fills
+            except Error:
+                raise error from None
+
+    def ask(self, ask: Ask) -> bytes:
+        raise Unavailable(f"{self.place} answers no queries")
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _file(self, tile: Tile, folder: str | None) -> bytes: ...
+
+
+class Url(Source):
+    def __init__(
+        self, url: str, origin: str, key: PrivateKey, seconds: float = _limits.MONITOR_REQUEST_SECONDS
+    ) -> None:
+        self._remote, self._key = Remote(url, lambda: origin, lambda: key, seconds), key
+        self.place = self._remote.endpoint.url
+
+    def checkpoint(self) -> bytes:
+        return self._remote.checkpoint()
+
+    def ask(self, ask: Ask) -> bytes:
+        return self._remote.ask(ask, self._key.public)
+
+    def close(self) -> None:
+        self._remote.close()
+
+    def _file(self, tile: Tile, folder: str | None) -> bytes:
+        headers = self._remote.authorization() if folder else None
+        return self._remote.call(tile.path(folder), headers=headers, limit=_LONGEST[folder])
+
+
+class _Copy(Source):
+    answers_queries = False
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.place = path, str(path)
+
+    def checkpoint(self) -> bytes:
+        return files.read(self._path / "checkpoint", _limits.NOTE_BYTES)
+
+    def close(self) -> None:
+        """Nothing stays open."""
+
+    def _file(self, tile: Tile, folder: str | None) -> bytes:
+        return files.read(self._path / tile.path(folder), _LONGEST[folder])
+
+
+class _LogFolder(Source):
+    """Whoever can open the database can read every entry, so bundles need no grant. No key of the log is touched."""
+
+    def __init__(self, folder: Folder, key: PrivateKey, *, witnessed: bool) -> None:
+        self._database, self._key, self.place = folder.open_database(), key, str(folder.path)
+        self._reader = Reader(self._database, lambda store: [], COSIGNED if witnessed else "signed")
+
+    def checkpoint(self) -> bytes:
+        return self._reader.checkpoint()
+
+    def ask(self, ask: Ask) -> bytes:
+        return self._reader.ask(ask, self._key.public)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _file(self, tile: Tile, folder: str | None) -> bytes:
+        return self._reader.bundle(tile, folder, None) if folder else self._reader.tile(tile)
+
+
+def open_source(place: str, origin: str, key: PrivateKey, *, witnessed: bool) -> Source:
+    if is_url(place):
+        return Url(place, origin, key)
+    if (folder := Folder(place)).exists():
+        try:
+            return _LogFolder(folder, key, witnessed=witnessed)
+        except Error as error:  # a damaged database is no lie
+            raise Unavailable(str(error)) from None
+    if not files.exists(folder.path / "checkpoint"):
+        raise BadInput(f"--log takes a URL, a log's folder, or a folder with a checkpoint and tiles, not {place!r}")
+    return _Copy(folder.path)

@@ -1,0 +1,161 @@
+"""Everything that the monitor's key signs: countersignatures, the mirror's own answers, and the audited note."""
+
+import threading
+from dataclasses import replace
+
+from tlog import _limits
+from tlog._errors import BadInput, NotFound, Unavailable, VerificationFailed, verifying
+from tlog._log import access
+from tlog._log.reader import UNPUBLISHED, Reader
+from tlog._memory import evaluate, times, violation, wire
+from tlog._memory.audited import Audited
+from tlog._memory.history import genesis_of
+from tlog._memory.statement import Statement
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.head import Head
+from tlog._standards.merkle import HASH_BYTES
+from tlog._standards.note import Note
+from tlog._standards.signing import Signer, check_note, sign_note
+from tlog._standards.tiles import Tile
+from tlog._storage.store import Store
+from tlog._system import clock, files
+from tlog_monitor._follower import Follower
+from tlog_monitor._loops import Loop
+from tlog_monitor._view import open_leniently
+
+
+class MirrorReader(Reader):
+    """Answers under the newest audited head, whatever the log has done since. Hash tiles reach the view's head."""
+
+    def __init__(self, follower: Follower, signer: Signer) -> None:
+        super().__init__(follower.mirror, lambda store: [signer])
+        self._follower = follower
+
+    def checkpoint(self) -> bytes:
+        if self._follower.mirror.heads_only and (head := self._follower.view.head):
+            return head.note
+        return super().checkpoint()
+
+    def tile(self, tile: Tile) -> bytes:
+        if not tile.within(self._follower.view.size):
+            raise NotFound("the monitor has not reached that tile")
+        return self._follower.view.hashes(tile.level, tile.number)[: tile.width * HASH_BYTES]
+
+    def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
+        _check_audits(self._follower)
+        if ask.size is None:
+            with self._database.read() as store:
+                access.check_query(store.authority, public_key, ask.query)
+                size = self._size(store, ask.head)
+                horizon = _horizon(self._follower, store) if size else None
+                if ask.at is not None:
+                    _check_time(self._follower, store, ask.at)
+                elif horizon is not None and size == store.size:  # "now" is the last moment that it can speak for
+                    ask = replace(ask, at=horizon)
+        return super().ask(ask, public_key)
+
+
+class Countersigner:
+    def __init__(self, follower: Follower, loop: Loop, signer: Signer, *, public: bool) -> None:
+        self._follower, self._loop, self._signer, self._public = follower, loop, signer, public
+        self._proving = threading.Lock()
+
+    def audited(self) -> bytes:
+        follower = self._follower
+        _check_audits(follower)
+        if follower.evidence.accuses:
+            raise VerificationFailed("the monitor holds evidence against this log", code="misbehaviour")
+        if not (seen := follower.timeline.glimpse).size:
+            raise Unavailable("the monitor has not finished its first audit", code=UNPUBLISHED)
+        with follower.mirror.read() as store:
+            audited = Audited(Checkpoint(follower.origin, seen.size, store.root(seen.size)), seen.time)
+        return sign_note(audited.text(), [self._signer], clock.seconds()).encode()
+
+    def opinion(self, request: wire.Countersign, asker: bytes | None) -> wire.Opinion:
+        """The steps are those of `spec/monitor.md`, "Countersigning". `asker` is the key of a valid token."""
+        follower = self._follower
+        # 1. The log signed the head, and somebody trusted signed the statement. Nothing costly comes before this.
+        _check_audits(follower)
+        head, statement, by_log = self._open(request)
+        # 2. The head is in the view, and is audited; so is the entry after it, if the view has one.
+        known = follower.view.size
+        needed, linked = head.size + (known > head.size), follower.view.observe(head)
+        self._loop.hurry(
+            lambda: follower.evidence.accuses or follower.auditor.size >= needed, _limits.COUNTERSIGN_WAIT_SECONDS
+        )
+        linked = linked or follower.view.observe(head)
+        if follower.evidence.accuses:
+            return self._proved(asker)
+        if not linked or follower.auditor.size < head.size:
+            why = "".join(f"; {trouble.message}" for trouble in follower.troubles.current())
+            raise Unavailable(f"the monitor has audited {follower.auditor.size} of {head.size} entries{why}")
+        with follower.mirror.read() as store:
+            # 3. The statement is true.
+            if fault := evaluate.fault_in(statement, store):
+                if not by_log:
+                    raise VerificationFailed(f"the statement is false: {fault}")
+                self._accuse(head, request.statement, store)
+                return self._proved(asker)
+            # 4. Nothing that the monitor knows speaks against its time.
+            if (at := statement.at) is not None:
+                if store.size > head.size and store.logged_at(head.size) <= at:
+                    return wire.Opinion("behind", f"entry {head.size} was logged by {times.show(at)}")
+                if at > (now := clock.now()) + genesis_of(store).skew:
+                    message = f"the statement is for {times.show(at)}, and the monitor's clock says {times.show(now)}"
+                    raise Unavailable(message, code="future")
+                if store.size == head.size < known:
+                    _check_time(follower, store, at)
+                follower.timeline.check_undoubted(store, at)
+        if follower.evidence.accuses:
+            return self._proved(asker)
+        return wire.Opinion("signed", "", self._signer.sign(statement.text(), clock.seconds()).text().encode())
+
+    def _open(self, request: wire.Countersign) -> tuple[Head, Statement, bool]:
+        """An unsigned statement is refused, or anyone could test guesses at memory against the mirror."""
+        policy, origin = self._follower.mirror.policy, self._follower.origin
+        head = open_leniently(policy, request.head)
+        if head.origin != origin:
+            raise BadInput(f"the head is of the log {head.origin}, and this address is for {origin}")
+        with verifying("the statement"):
+            note = Note.parse(request.statement)
+            statement = Statement.parse(note.text)
+        by_log = check_note(note, (key for key in policy.log_keys(origin) if not key.algorithm.timestamped))
+        if not by_log and not check_note(note, [self._signer.verifier, *(party.key for party in policy.monitors)]):
+            raise VerificationFailed("the statement is signed neither by the log nor by a monitor in the policy")
+        if statement.head != Checkpoint(origin, head.size, head.root) or not head.size:
+            raise VerificationFailed("the statement is not about the head that came with it, or that head is empty")
+        return head, statement, bool(by_log)
+
+    def _accuse(self, head: Head, statement: bytes, store: Store) -> None:
+        with self._proving:  # the proof holds every entry, so it is built once
+            if not self._follower.evidence.accuses:
+                self._follower.evidence.add(violation.prove_false(head, statement, store))
+
+    def _proved(self, asker: bytes | None) -> wire.Opinion:
+        """A fork shows only hashes. A violation shows keys, and so may its summary."""
+        self._follower.evidence.flush()
+        verdict, path = min(self._follower.evidence.exhibits, key=lambda exhibit: exhibit.verdict.kind != "fork")
+        with self._follower.mirror.read() as store:
+            entitled = asker is not None and access.sees_every_key(store.authority, asker)
+        if not (verdict.kind == "fork" or self._public or entitled):
+            return wire.Opinion("proved", f"it broke the rule {verdict.rule!r}; the monitor's operator has the proof")
+        with files.explained(f"read {path}"):
+            fits = path.stat().st_size <= _limits.COUNTERSIGN_EVIDENCE_BYTES
+        return wire.Opinion("proved", verdict.summary, files.read(path) if fits else None)
+
+
+def _check_audits(follower: Follower) -> None:
+    if follower.mirror.heads_only:
+        raise NotFound("the monitor follows only the heads of this log, and audits no entry", code="heads-only")
+
+
+def _horizon(follower: Follower, store: Store) -> int | None:
+    """While there are entries that it knows of and has not audited, the last time that the monitor can speak for."""
+    return follower.timeline.complete_to(store, store.size) if follower.view.size > store.size else None
+
+
+def _check_time(follower: Follower, store: Store, at: int) -> None:
+    if (horizon := _horizon(follower, store)) is not None and at > horizon:
+        message = f"the monitor knows of entries that it has not audited, and speaks only up to {times.show(horizon)}"
+        raise Unavailable(message, code="unaudited")
+    follower.timeline.check_undoubted(store, at)

@@ -1,0 +1,98 @@
+"""Entries that obey the rules and are news all the same: a new admin, and whatever the operator asked to hear of."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tlog._errors import BadInput
+from tlog._memory import names, times
+from tlog._memory.entries import Grant
+from tlog._memory.history import change_at
+from tlog._memory.items import DELETE, Record
+from tlog._standards.text import parse_decimal
+from tlog._storage.store import Store
+from tlog_monitor._mirror import recall, remember
+
+
+class Finding(NamedTuple):
+    kind: str
+    subject: str  # findings of one kind and subject in one bundle make one alert
+    entry: int
+    message: str
+
+
+class Burst(NamedTuple):
+    deletes: int
+    window: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Watch:
+    expected: Mapping[str, frozenset[str]]  # a prefix -> who may write there
+    burst: Burst | None
+    keys: frozenset[bytes | str]  # public keys, and writers' names
+
+    @staticmethod
+    def parse(prefixes: Sequence[str], deletes: str | None, keys: Sequence[str]) -> "Watch":
+        expected: dict[str, frozenset[str]] = {}
+        for rule in prefixes:
+            prefix, equals, writers = rule.rpartition("=")
+            if not equals:
+                raise BadInput(f"--watch-prefix takes PREFIX=WRITER[,WRITER...], not {rule!r}")
+            prefix = names.check_key(prefix.rstrip("/"), "the prefix of --watch-prefix")
+            listed = {names.check_writer(writer.strip()) for writer in writers.split(",") if writer.strip()}
+            expected[prefix] = expected.get(prefix, frozenset()) | listed
+        return Watch(expected, None if deletes is None else _parse_burst(deletes), frozenset(map(_parse_key, keys)))
+
+    def findings(self, store: Store, record: Record) -> Iterator[Finding]:
+        """`store` holds the entry already, in a transaction that is still open."""
+        index, body = record.entry.place, record.entry.body
+        grant = body.details if isinstance(body.details, Grant) else None
+        if grant and "admin" in grant.roles:
+            yield Finding("new-admin", str(index), index, f"{body.writer!r} made {grant.name!r} an admin")
+        if self.keys & {body.public_key, body.writer}:
+            yield Finding("key-used", body.writer, index, f"the key of {body.writer!r} signed a {body.kind}")
+        if grant and self.keys & {grant.public_key, grant.name}:
+            granted = f"{body.writer!r} granted {names.public_key_text(grant.public_key)} the name {grant.name!r}"
+            yield Finding("key-used", str(index), index, granted)
+        if self.expected:
+            yield from self._unexpected(store, record)
+        if self.burst and (count := sum(change.op == DELETE for change in record.beside.changes)):
+            yield from _count_deletes(store, record, count, self.burst)
+
+    def _unexpected(self, store: Store, record: Record) -> Iterator[Finding]:
+        body = record.entry.body
+        keys = [change.key for change in record.beside.changes]
+        if body.kind != "contradict":  # a retraction changes what a key holds as surely as a write does
+            keys += [change_at(store, target.version).key for target in record.beside.targets]
+        for prefix, writers in self.expected.items():
+            if body.writer not in writers and (key := next((k for k in keys if names.covers([prefix], k)), None)):
+                message = f"{body.writer!r} made a {body.kind} of {key!r}, and is not expected under {prefix!r}"
+                yield Finding("unexpected-writer", f"{prefix} {body.writer}", record.entry.place, message)
+
+
+def _count_deletes(store: Store, record: Record, count: int, burst: Burst) -> Iterator[Finding]:
+    """The window is on the log's clock, so the result is the same however late the monitor looks."""
+    index, logged_at, body, _ = record.entry
+    if logged_at < recall(store, "burst-until", 0):
+        return
+    store.db.execute("DELETE FROM deletes WHERE logged_at <= ?", (logged_at - burst.window,))
+    store.db.execute("INSERT INTO deletes VALUES (?, ?, ?)", (index, logged_at, count))
+    if (total := store.db.execute("SELECT sum(count) FROM deletes").get) >= burst.deletes:
+        remember(store, "burst-until", logged_at + burst.window)
+        yield Finding("delete-burst", "", index, f"{total} deletes within {burst.text}, the last by {body.writer!r}")
+
+
+def _parse_burst(text: str) -> Burst:
+    count, slash, window = text.partition("/")
+    if not slash:
+        raise BadInput(f"--watch-deletes takes COUNT/DURATION, such as 100/5m, not {text!r}")
+    burst = Burst(parse_decimal(count.strip(), "the count of --watch-deletes"), times.parse_duration(window), window)
+    if not burst.deletes or not 0 < burst.window <= times.LATEST:
+        raise BadInput("--watch-deletes needs a count above 0, and a duration above 0 and below 8,000 years")
+    return burst
+
+
+def _parse_key(text: str) -> bytes | str:
+    return names.parse_public_key(text) if text.startswith("ed25519:") else names.check_writer(text)
