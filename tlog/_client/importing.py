@@ -28,7 +28,7 @@ Progress = Callable[[int, int], None]
 @dataclass(frozen=True, kw_only=True)
 class Imported:
     rows: int
-    written: int  # by this run; the rest were in the log from an earlier one
+    written: int  # by this run, counting the write that an earlier one stopped at; the rest were in the log
     beside: int  # how many other versions its changes landed beside
 
 

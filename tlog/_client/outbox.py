@@ -39,15 +39,16 @@ class OutboxSlot:
         self._folder, self._writer, self._drafts = folder, writer, drafts
         self._used = False
 
-    def load(self) -> Submission | None:
-        """The same call's bytes, if they wait. Another write to one of their keys ends their claim to be retried."""
+    def load(self, *, retry: bool = True) -> Submission | None:
+        """The same call's bytes, if they wait. Another write to one of their keys ends their claim to be retried,
+        and without `retry` this is such a write."""
         found = None
         for path in list(self._folder.glob("*.write")) if os.access(self._folder, os.F_OK) else ():
             with suppress(BadInput, FileNotFoundError):  # another process may be settling it
                 kept = Submission.parse(files.read(path))
                 overtaken = {Change.parse(item).key for item in kept.items} & {draft.key for draft in self._drafts}
                 expired = path.stat().st_mtime < clock.seconds() - _KEPT_SECONDS
-                if path == self._path() and not expired:
+                if retry and path == self._path() and not expired:
                     found, self._used = kept, True
                 elif expired or (overtaken and kept.body.writer == self._writer):
                     path.unlink()

@@ -32,7 +32,10 @@ class Writing:
         if not 1 <= len(drafts) <= _limits.ITEMS:
             raise BadInput(f"a write has 1 to {_limits.ITEMS} changes, not {len(drafts)}")
         check_content_size(sum(draft.content_bytes for draft in drafts))
-        slot = journal or OutboxSlot(self._outbox, self._connection.writer, drafts)
+        outbox = OutboxSlot(self._outbox, self._connection.writer, drafts)
+        if journal:
+            outbox.load(retry=False)
+        slot = journal or outbox
         kept = slot.load()
 
         def attempt() -> Receipt:

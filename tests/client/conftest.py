@@ -1,0 +1,33 @@
+import pytest
+
+from tests.client.lying import LyingLog
+from tests.client.world import Clock, World
+from tlog._client import sending
+from tlog._system import clock as system_clock
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """One clock for the clients and for the log."""
+    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
+    return fake
+
+
+@pytest.fixture(params=["folder", "server"])
+def world(request, tmp_path):
+    with World(tmp_path / "log", served=request.param == "server") as world:
+        yield world
+
+
+@pytest.fixture
+def local(tmp_path):
+    with World(tmp_path / "log") as world:
+        yield world
+
+
+@pytest.fixture
+def liar(local, monkeypatch):
+    monkeypatch.setattr(sending, "_PAUSES", (0, 0, 0))
+    local.open("alice").put("city", "Paris")
+    with LyingLog(local) as liar:
+        yield liar

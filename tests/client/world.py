@@ -1,0 +1,73 @@
+"""A real log, in a folder or behind its real server, and a clock that tests move."""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+
+from aiohttp import web
+
+import tlog
+from tlog._client.home import Home
+from tlog._log.engine import Engine
+from tlog._log.folder import Folder
+from tlog._memory import names, times
+from tlog._server.app import log_app
+from tlog._system import files
+
+
+class Clock:
+    """Each reading is `step` microseconds later than the one before."""
+
+    def __init__(self, step=1):
+        self.step = step
+        self.set("2026-01-01")
+
+    def set(self, when):
+        self.micros = times.parse_time(when, 0)
+
+    def now(self):
+        self.micros += self.step
+        return self.micros
+
+
+def engine_of(path):
+    return Engine(Folder(path), files.read_policy(path / "policy"))
+
+
+class World(ExitStack):
+    def __init__(self, path, *, served=False, home=None):
+        super().__init__()
+        self.path, self.policy, self.home = path, path / "policy", Home(home)
+        tlog.open(path, home=home).close()
+        self.target = self._serve() if served else str(path)
+        self.admin = self.connect("admin")
+
+    def connect(self, writer, target=None, **options):
+        options = {"policy": self.policy, "home": self.home.path, "create": False} | options
+        return self.enter_context(tlog.open(target or self.target, writer, **options))
+
+    def open(self, writer, roles=("read", "write"), prefixes=()):
+        """Grant a new writer, and open the log as it."""
+        self.admin.grant(writer, self.public_key(writer), roles=roles, prefixes=prefixes)
+        return self.connect(writer)
+
+    def public_key(self, writer):
+        return names.public_key_text(self.home.key(writer, create=True).public)
+
+    def _serve(self):
+        loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        self.callback(loop.close)
+        self.callback(thread.join)
+        self.callback(loop.call_soon_threadsafe, loop.stop)
+
+        async def start():
+            runner = web.AppRunner(log_app(engine_of(self.path)))
+            await runner.setup()
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            return runner
+
+        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+        self.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
