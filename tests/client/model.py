@@ -1,4 +1,4 @@
-"""What memory contained, by brute force from the three rules of `spec/state.md`. It imports nothing of the product.
+"""What memory contained, by brute force from the three rules of `spec/state.md`, with none of the product's code.
 
 A new kind of mark is one more `mark` call, and one more clause where `live` or `status` reads it.
 """

@@ -141,7 +141,10 @@ def test_pages_dropped_reordered_or_swapped_are_refused(local, monkeypatch):
 
 def test_no_single_bit_changes_what_evidence_proves(local):
     log, policy = local.admin, files.read_policy(local.policy)
-    receipt = fill(log)
+    with log.batch() as batch:
+        batch.put("user/a", "x")
+        batch.put("user/b", "y")
+    receipt = batch.receipt
     log.put("later", "x")
     evidence = log.prove(prefix="user", at=receipt.logged_at)
     for damaged in flips(evidence._data):
@@ -153,7 +156,7 @@ def test_no_single_bit_changes_what_evidence_proves(local):
 
 
 def test_no_damaged_byte_changes_what_a_receipt_proves(local, file):
-    fill(local.admin).save(file)
+    fill(local.admin).save(file, key="user/name")
     policy, data = files.read_policy(local.policy), file.read_bytes()
     proved, extra = of_receipt(open_receipt(data, policy)), TlogProof.parse(data).extra
     in_text = [data[:i] + bytes([data[i] ^ 1 << i % 8]) + data[i + 1 :] for i in range(len(data))]

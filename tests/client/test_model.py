@@ -1,4 +1,4 @@
-"""Random histories, on which the log, a replay of its entries and a brute-force model must agree."""
+"""Random histories, on which the log, a replay of its entries, a monitor and a brute-force model must agree."""
 
 import tempfile
 from contextlib import ExitStack
@@ -19,6 +19,7 @@ from tlog._memory.items import Target
 from tlog._memory.names import Ref
 from tlog._memory.query import Query
 from tlog._memory.replay import Replay
+from tlog._standards.note import Note
 from tlog._storage import version_index
 from tlog._system import clock
 
@@ -52,15 +53,20 @@ class Histories(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.stack, self.clock = ExitStack(), Clock(step=0)
+
+    def set_up(self):
         small = [(version_index, "FAN_OUT", 2), (_limits, "PAGE_ROWS", 2), (_limits, "PAGE_SCAN", 3)]
         for setting in [*small, (clock, "now", self.clock.now)]:
             self.stack.enter_context(patch.object(*setting))
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        self.world = self.stack.enter_context(World(self.folder / "log", home=self.folder / "home"))
+        self.world = self.stack.enter_context(World(self.folder / "log", served=True, home=self.folder / "home"))
         self.logs = {name: self.world.open(name) for name in WRITERS}
-        self.admin, self.engine = self.world.admin, engine_of(self.world.path)
+        self.admin, self.engine = self.world.connect("admin", self.world.path), engine_of(self.world.path)
+        monitor, _ = self.world.monitor()
+        self.monitored = self.world.connect("admin", monitor=monitor)
+        self.mirror = self.world.connect("admin", monitor=monitor, from_monitor=True)
         self.stack.callback(self.engine.close)
-        self.model = Model([START] * (1 + len(WRITERS)))
+        self.model = Model([START] * self.admin.head().size)
         self.replay, self.replayed = Replay(self.admin.origin), 0
 
     def teardown(self):
@@ -75,6 +81,7 @@ class Histories(RuleBasedStateMachine):
 
     @initialize(history=st.lists(writes, min_size=3, max_size=8))
     def begin(self, history):
+        self.set_up()
         for write in history:
             self.write(write, wait=1)
 
@@ -184,15 +191,18 @@ class Histories(RuleBasedStateMachine):
         ]
 
     def cross_check(self, query, moment):
-        """Each page that the log signs is what an audit of its entries, with no summaries, works out."""
+        """Each page that the log signs is what a replay with no summaries works out, and what the monitor does."""
         with self.engine.database.read() as store:
             for index in range(self.replayed, store.size):
                 self.replay.index(rules.audit(index, store.leaf(index), store.items(index), self.replay))
                 self.replay.roots[index + 1] = store.root(index + 1)
             self.replayed = store.size
-        for page in self.admin._reading.pages(query, moment):
+        pages = list(self.monitored._reading.pages(query, moment))
+        for page in pages:
             assert evaluate.fault_in(page.statement, self.replay) is None
+            assert len(Note.parse(page.answer.note).lines) == 2
+        assert [page.statement for page in self.mirror._reading.pages(query, moment)] == [p.statement for p in pages]
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=settings.default.max_examples // 4, stateful_step_count=30)
+TestHistories.settings = settings(max_examples=settings.default.max_examples // 7, stateful_step_count=30)

@@ -13,6 +13,11 @@ from tlog._log.folder import Folder
 from tlog._memory import names, times
 from tlog._server.app import log_app
 from tlog._system import files
+from tlog_monitor._config import Config
+from tlog_monitor._keys import load_identity
+from tlog_monitor._monitor import Monitor
+from tlog_monitor._routes import make_app
+from tlog_monitor._watch import Watch
 
 
 class Clock:
@@ -39,7 +44,7 @@ class World(ExitStack):
         super().__init__()
         self.path, self.policy, self.home = path, path / "policy", Home(home)
         tlog.open(path, home=home).close()
-        self.target = self._serve() if served else str(path)
+        self.target = self._serve(lambda: log_app(engine_of(path))) if served else str(path)
         self.admin = self.connect("admin")
 
     def connect(self, writer, target=None, **options):
@@ -54,7 +59,29 @@ class World(ExitStack):
     def public_key(self, writer):
         return names.public_key_text(self.home.key(writer, create=True).public)
 
-    def _serve(self):
+    def monitor(self):
+        """Start a real monitor of the served log, which looks only when it is asked to. Returns its URL and key."""
+        config = Config(
+            state=self.path.with_name("monitor"),
+            policy=files.read_policy(self.policy),
+            logs=[self.target],
+            heads_only=(),
+            name=None,
+            writer=None,
+            values=False,
+            watch=Watch.parse((), None, ()),
+            gossip=(),
+            share_violations=False,
+            sinks=(),
+            interval=3_600,
+            deadline=3_600,
+        )
+        key = str(load_identity(config.state).signer.verifier)
+        self.admin.grant("monitor", key, roles=["audit"])
+        monitor = Monitor(config, self)
+        return self._serve(lambda: make_app(monitor, public=False, urls=())), key
+
+    def _serve(self, app):
         loop = asyncio.new_event_loop()
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
@@ -63,7 +90,7 @@ class World(ExitStack):
         self.callback(loop.call_soon_threadsafe, loop.stop)
 
         async def start():
-            runner = web.AppRunner(log_app(engine_of(self.path)))
+            runner = web.AppRunner(app())
             await runner.setup()
             await web.TCPSite(runner, "127.0.0.1", 0).start()
             return runner
