@@ -56,9 +56,10 @@ def prove_broken(head: Head, index: int, broken: rules.Broken, source: Source) -
         try:
             _judge_entry(head, broken.rule, _roots(head, links), shown)
         except Missing as missing:
-            if missing.what == "entry" and missing.number >= index:
+            wanted = {"entry": entries, "items": with_items, "root": sizes}[missing.what]
+            if missing.number in wanted or missing.number > index:
                 raise VerificationFailed(f"entry {index} breaks another rule before {broken.rule!r}") from None
-            {"entry": entries, "items": with_items, "root": sizes}[missing.what].add(missing.number)
+            wanted.add(missing.number)
             if missing.what == "items":
                 entries.add(missing.number)
         else:

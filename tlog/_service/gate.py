@@ -43,10 +43,11 @@ class Gate:
         return token.public_key
 
     def _is_here(self, address: str, request: web.Request) -> bool:
-        if self._urls:
-            return (address + "/").startswith(tuple(self._urls))
         try:
-            named = urlsplit(normal_url(address))
+            address = normal_url(address)
+            if self._urls:
+                return (address + "/").startswith(tuple(self._urls))
+            named = urlsplit(address)
             dialled = urlsplit(normal_url(f"{named.scheme}://{request.host}"))
         except BadInput:
             return False

@@ -17,7 +17,6 @@ from tlog._standards.tiles import Tile
 
 _PRIVATE = {"Cache-Control": "private, max-age=31536000, immutable", "Vary": "Accept-Encoding, Authorization"}
 _PUBLIC = {**IMMUTABLE, "Vary": "Accept-Encoding"}
-_GZIP = re.compile(r"(?:^|,)\s*(?:gzip|\*)\s*(?:$|,|;\s*q=(?:1|0\.0*[1-9]))", re.IGNORECASE)
 
 
 def add_read_routes(app: web.Application, reader: Reader, gate: Gate, *, public: bool, base: str = "") -> None:
@@ -52,7 +51,7 @@ class _Reads:
         tile, key = _tile(request, folder), None if self._public else self._gate.key_of(request)
         body = await asyncio.to_thread(self._reader.bundle, tile, folder, key)
         headers = dict(_PUBLIC if self._public else _PRIVATE)
-        if _GZIP.search(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
+        if _takes_gzip(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
             body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 1, mtime=0), "gzip"
         return web.Response(body=body, content_type="application/octet-stream", headers=headers)
 
@@ -91,6 +90,12 @@ def _tile(request: web.Request, folder: str | None) -> Tile:
         return Tile.parse("tile/{folder}/{rest}".format(**request.match_info), folder)
     except BadInput as error:
         raise NotFound(str(error)) from None
+
+
+def _takes_gzip(accepted: str) -> bool:
+    """RFC 9110 section 12.5.3: a weight of zero refuses a coding, and `*` stands for those not named."""
+    weights = dict(part.partition(";q=")[::2] for part in "".join(accepted.lower().split()).split(","))
+    return not re.fullmatch(r"0(\.0*)?", weights.get("gzip", weights.get("*", "0")))
 
 
 def _number(request: web.Request, name: str) -> int:
