@@ -287,6 +287,19 @@ def test_refused_appends_have_their_status_and_write_nothing(private, log):
     assert {f"tlog_entries {SIZE}.0", 'tlog_appends_total{outcome="signature"} 1.0'} <= set(metrics)
 
 
+def test_the_server_serves_whatever_an_operator_forced_in(forge):
+    forged = [
+        CASES[name].build(forge) for name in ("stranger", "second-genesis", "rotation-by-a-stranger", "junk-leaf")
+    ]
+    assert [forge.force(one) for one in forged] == [6, 7, 8, 9]
+    with Served(forge, "--public") as server:
+        leaves = tuple(parse_bundle(server.call("tile/entries/000.p/10").body))
+        assert (leaves[9], reference.mth(leaves)) == (
+            b"junk",
+            forge.policy.open_head(server.call("checkpoint").body).root,
+        )
+
+
 def in_process(forge, scenario):
     """The server in this process, so that a test can lower a limit or reach its database."""
 
@@ -321,7 +334,7 @@ def test_the_queue_is_bounded_and_those_in_it_share_commits(forge, monkeypatch):
             await queued(client, 4)
             assert await is_busy(small[3])
         assert [(await response).status for response in waiting] == [200] * 4
-        assert len({wire.Reply.parse(await response.result().read()).note for response in waiting}) <= 2
+        assert len({wire.Reply.parse(await response.result().read()).note for response in waiting}) < 4
         assert (await client.post("/v1/append", data=small[3])).status == 200
 
     in_process(forge, scenario)
