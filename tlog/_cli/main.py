@@ -15,6 +15,7 @@ _SECTIONS = {
     "Read": {"reading": "get ls history diff conflicts"},
     "Prove and check": {"proving": "prove verify head compare judge"},
     "Trace and undo": {"provenance": "blame trace contradict retract reinstate revert export"},
+    "Forget": {"departures": "departures"},
     "Keys and grants": {"writers": "keygen grant revoke writers token", "operating": "rotate rekey"},
 }
 _MODULES = {name: module for part in _SECTIONS.values() for module, names in part.items() for name in names.split()}
