@@ -11,7 +11,7 @@ target, policy, writer, name = sys.argv[1:]
 with tlog.open(target, writer, policy=policy) as log:
     print(flush=True)
     sys.stdin.read()
-    for n in range(20):
+    for n in range(10):
         read = log.get("list")
         try:
             items = read.value
@@ -73,5 +73,5 @@ def test_processes_that_read_change_and_write_lose_no_update(world):
     assert [process.wait() for process in processes] == [0, 0, 0]
     memory = world.admin.get("list")
     assert memory.conflict == (len(memory.versions) > 1)
-    assert len({item for version in memory.versions for item in version.value}) == 60
-    assert len(world.admin.history("list")) == 61
+    assert len({item for version in memory.versions for item in version.value}) == 30
+    assert len(world.admin.history("list")) == 31

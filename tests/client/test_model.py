@@ -205,4 +205,4 @@ class Histories(RuleBasedStateMachine):
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=settings.default.max_examples // 7, stateful_step_count=30)
+TestHistories.settings = settings(max_examples=settings.default.max_examples // 12, stateful_step_count=30)

@@ -46,7 +46,7 @@ class Proofs(NamedTuple):
             proofs.items[Ref.read(ref)] = codec.binary(item, "an item"), codec.binary(path, "a path")
         for ref, content in (codec.array(content, "a content", 2) for content in contents):
             proofs.contents[Ref.read(ref)] = Content.read(content)
-        if tuple(map(len, proofs)) != (len(entries), len(items), len(contents)):
+        if len(proofs.entries) + len(proofs.items) + len(proofs.contents) < len(entries) + len(items) + len(contents):
             raise BadInput("the proofs name something twice")
         return proofs
 
