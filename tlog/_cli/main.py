@@ -13,7 +13,7 @@ _SECTIONS = {
     "Start": {"demo": "demo", "operating": "init serve", "up": "up"},
     "Write": {"writing": "put delete import"},
     "Read": {"reading": "get ls history diff conflicts"},
-    "Prove and check": {"proving": "prove verify head compare judge"},
+    "Prove and check": {"proving": "prove verify head compare judge", "doctor": "doctor"},
     "Trace and undo": {"provenance": "blame trace contradict retract reinstate revert export"},
     "Forget": {"departures": "departures"},
     "Keys and grants": {"writers": "keygen grant revoke writers token", "operating": "rotate rekey"},

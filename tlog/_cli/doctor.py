@@ -1,0 +1,52 @@
+"""`tlog doctor`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+
+import click
+
+from tlog._cli.common import NO, Target, client_options, report
+from tlog._client.connection import Connection
+from tlog._client.doctor import QUESTIONS, Diagnosis, diagnose
+from tlog._client.home import Home
+from tlog._errors import BadInput
+
+_REQUEST_SECONDS = 10.0
+
+
+@click.command(epilog="Example: tlog doctor --gossip https://gossip.example --monitor https://monitor.example")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 3_600),
+    default=10.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long each watcher may take to reach the log's newest head.",
+)
+@client_options
+def doctor(wait: float, target: Target, as_json: bool) -> int:
+    """Check now whether this memory is transparent: inclusion, consistency, gossip and monitoring.
+
+    Exits 0 only for four yeses, and otherwise 1. It writes nothing to the log.
+    """
+    if not target.log:
+        raise BadInput("name the log with --log DIR or --log URL, or set TLOG_LOG")
+    if math.isnan(wait):
+        raise BadInput("--wait must be a number")
+    with closing(Connection(target.log, target.writer, target.policy, Home(), timeout=_REQUEST_SECONDS)) as connection:
+        found = diagnose(connection, target.gossip, target.monitor, wait)
+    transparent = all(check.yes for check in found.checks)
+    checks = [check._asdict() | {"question": QUESTIONS[check.name]} for check in found.checks]
+    report(as_json, {"transparent": transparent, "checks": checks, "warnings": found.warnings}, *_lines(found))
+    return 0 if transparent else NO
+
+
+def _lines(found: Diagnosis) -> Iterator[str]:
+    for check in found.checks:
+        yield f"{'yes' if check.yes else 'NO ':<4} {QUESTIONS[check.name]}"
+        yield f"     {check.found}"
+        if check.advice:
+            yield f"     to do: {check.advice}"
+    for warning in found.warnings:
+        yield f"warning: {warning}"
