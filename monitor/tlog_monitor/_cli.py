@@ -1,6 +1,5 @@
 """The `tlog-monitor` command. Each subcommand imports its machinery itself, so that `key` and `--help` start fast."""
 
-import logging
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from tlog._errors import BadInput
+from tlog._errors import BadInput, Unavailable, VerificationFailed
 from tlog._service.command import run_command
 from tlog._service.logs import start_logging
 from tlog._service.options import MONITOR_PORT, Command, Settings, config_option, service_options
@@ -123,13 +122,18 @@ def audit(as_json: bool, **options: Any) -> int:
     could not be finished, which proves nothing against the log.
     """
     from tlog_monitor._monitor import Monitor
-    from tlog_monitor._report import report
+    from tlog_monitor._report import leave_conditions_to_the_report, report
 
-    logging.getLogger("tlog").addFilter(lambda record: not hasattr(record, "fields"))  # the report has the alerts
-    with ExitStack() as resources:
-        monitor = Monitor(_config(**options), resources)
-        monitor.audit()
-        return report(monitor, as_json=as_json)
+    leave_conditions_to_the_report()
+    try:
+        with ExitStack() as resources:
+            monitor = Monitor(_config(**options), resources)
+            monitor.audit()
+            return report(monitor, as_json=as_json)
+    except (
+        VerificationFailed
+    ) as error:  # the log's faults are in the report, so this is damage to the monitor's own state
+        raise Unavailable(f"the state folder {options['state']} cannot be used: {error}") from None
 
 
 @cli.command()

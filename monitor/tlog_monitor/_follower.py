@@ -52,13 +52,14 @@ class Follower:
         self.reached: int | None = None  # when the log last showed a head that it had signed
         self.notices: list[Alert] | None = None  # if a list, it gains each alert about a sound entry
         self._alerts, self._watch, self._stopping = alerts, watch, stopping
+        self._raised: dict[str, int] = {}  # an alert's key -> its entry, until that entry is committed
         self._retried = -1  # the size of the kept head that was tried last
         self._awaited = 0  # the size that the log was known to have when it fell behind
 
     def round(self) -> None:
         """Raises only for a fault of the monitor's own."""
         self.evidence.flush()
-        asked_at, known = clock.now(), max(self.view.size, self.view.waiting()[1])
+        asked_at, known = clock.now(), self.view.known_size()
         served = None
         with self.troubles.step(Kind.UNREACHABLE, Kind.BAD_SIGNATURE):
             served, self.reached = self._served_head(), asked_at
@@ -125,7 +126,10 @@ class Follower:
         with self.troubles.step(Kind.WITHHELD_CHANGES, Kind.NO_ACCESS, Kind.UPGRADE_NEEDED):
             for head in filter(None, heads):
                 while self.auditor.size < head.size and not self.auditor.halted and not self._stopping.is_set():
-                    self.auditor.next_bundle(head.size)
+                    try:
+                        self.auditor.next_bundle(head.size)
+                    finally:
+                        self._release_alerts()
                 if 0 < head.size <= self.auditor.size:
                     self._publish(head)
 
@@ -184,5 +188,12 @@ class Follower:
             key = f"{first.kind} {self.origin} {first.entry} {sha256(first.subject.encode()).hexdigest()[:8]}"
             alert = Alert(key, first.kind, self.origin, f"{self.origin}, entry {first.entry}: {first.message}{more}")
             self._alerts.send(alert)
+            self._raised[key] = first.entry
             if self.notices is not None:
                 self.notices.append(alert)
+
+    def _release_alerts(self) -> None:
+        """A committed entry is never inspected again, so its alerts need be stored only until they are delivered."""
+        for key in [key for key, entry in self._raised.items() if entry < self.auditor.size]:
+            self._alerts.clear(key, announce=False)
+            del self._raised[key]

@@ -58,6 +58,8 @@ class Gossip:
     def _exchange(self, head: Head | None, evidence: bytes | None = None) -> Heard:
         follower = self._follower
         holds = {exhibit.verdict.kind for exhibit in follower.evidence.exhibits}
+        if follower.mirror.heads_only:
+            holds.add("violation")
         try:
             return exchange(self._node, follower.mirror.policy, follower.origin, head, evidence=evidence, holds=holds)
         except Unavailable as error:
@@ -66,7 +68,8 @@ class Gossip:
     def _hear(self, heard: Heard) -> None:
         view = self._follower.view
         for verdict, data in heard.evidence:
-            self._follower.evidence.add_judged(verdict, data)
+            if verdict.kind == "fork" or not self._follower.mirror.heads_only:  # our rules do not bind other logs
+                self._follower.evidence.add_judged(verdict, data)
         for head in filter(None, (heard.head, *heard.unresolved)):
             view.observe(head)
         if heard.head and heard.head.size > view.size:

@@ -47,17 +47,20 @@ class Monitor:
         self.logs = [self._watched(origin, place) for origin, place in places.items()]
 
     def audit(self) -> None:
-        """Once through, with what gossip brings. A head that it brings is followed up at once."""
+        """Once through; and once more if gossip brings a head that is new."""
         for log in self.logs:
             log.follower.notices = []
-            log.follower.round()
-            for node in log.gossip:
-                node.round()
-            if log.gossip and log.follower.view.waiting()[0]:
+            for _ in range(2):
                 log.follower.round()
+                for node in log.gossip:
+                    node.round()
+                if not (log.gossip and log.follower.view.waiting()[0]):
+                    break
             self.check_values(log)
 
     def check_values(self, log: Watched) -> None:
+        if any(trouble.kind is Kind.UNREACHABLE for trouble in log.follower.troubles.current()):
+            return  # an outage says nothing about values
         with log.follower.troubles.step(Kind.WITHHELD_VALUES):
             while log.values and not self.stopping.is_set() and log.values.next_batch():
                 pass

@@ -1,6 +1,7 @@
 """What `audit` prints, and its exit code."""
 
 import json
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +11,24 @@ from tlog._errors import Unavailable, VerificationFailed
 from tlog._service.command import printable
 from tlog_monitor._monitor import Monitor, Watched
 from tlog_monitor._status import log_status
+from tlog_monitor._troubles import Kind
 
 _EXIT = {
     "misbehaviour": VerificationFailed.exit_code,
     "bad-signature": VerificationFailed.exit_code,
     "incomplete": Unavailable.exit_code,
 }
+
+
+def leave_conditions_to_the_report() -> None:
+    """The report lists evidence and troubles on every run. An alert about an entry comes only once, so it still goes
+    to the log output, whose delivery outlasts a crash."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        alert = getattr(record, "fields", {}).get("alert")
+        return not alert or not (alert["proved"] or alert["kind"] in list(Kind))
+
+    logging.getLogger("tlog").addFilter(is_news)
 
 
 def report(monitor: Monitor, *, as_json: bool) -> int:
@@ -57,5 +70,5 @@ def _lines(log: dict[str, Any]) -> Iterator[str]:
         yield f"  evidence: {exhibit['file']}"
     if log["evidence"] and not audited and not log["heads_only"]:
         yield "  if this is not a memory log, follow it with --heads-only and a new state folder"
-    for item in (*log["troubles"], *log["alerts"]):
-        yield f"  {item['kind']}: {item['message']}"
+    for trouble in log["troubles"]:
+        yield f"  {trouble['kind']}: {trouble['message']}"

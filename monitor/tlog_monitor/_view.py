@@ -39,6 +39,10 @@ class View:
     def size(self) -> int:
         return self.head.size if self.head else 0
 
+    def known_size(self) -> int:
+        """The largest size that the log is known to have signed, with hashes or without."""
+        return max(self.waiting()[1], self.size)
+
     def hashes(self, level: int, number: int) -> bytes:
         """A stored tile. Only the part within `size` belongs to the view."""
         with self._mirror.read() as store:

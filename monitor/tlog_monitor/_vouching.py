@@ -78,7 +78,7 @@ class Countersigner:
         _check_audits(follower)
         head, statement, by_log = self._open(request)
         # 2. The head is in the view, and is audited; so is the entry after it, if the view has one.
-        known = follower.view.size
+        known = follower.view.known_size()
         needed, linked = head.size + (known > head.size), follower.view.observe(head)
         self._loop.hurry(
             lambda: follower.evidence.accuses or follower.auditor.size >= needed, _limits.COUNTERSIGN_WAIT_SECONDS
@@ -151,7 +151,7 @@ def _check_audits(follower: Follower) -> None:
 
 def _horizon(follower: Follower, store: Store) -> int | None:
     """While there are entries that it knows of and has not audited, the last time that the monitor can speak for."""
-    return follower.timeline.complete_to(store, store.size) if follower.view.size > store.size else None
+    return follower.timeline.complete_to(store, store.size) if follower.view.known_size() > store.size else None
 
 
 def _check_time(follower: Follower, store: Store, at: int) -> None:

@@ -77,28 +77,36 @@ class Scene(NamedTuple):
         return tlog.open(self.log.url, monitor=self.monitor.url if monitored else None, **options)
 
 
+def _share_a_monitor(stack, folder, number_of_logs, options):
+    admin, logs = Home(folder / "home").key("admin", create=True), []
+    for number in range(number_of_logs):
+        forge = stack.enter_context(Forge(folder / f"log{number}", f"scene.test/{number}", admin_key=admin))
+        forge.keys["auditor"] = keyfile.load_ed25519(folder / "state" / "ed25519.key", create=True)
+        logs.append(stack.enter_context(LyingLog(forge.populate())))
+    lines = [f"log {log.forge.policy.logs[0].key} {log.url}\n" for log in logs]
+    (folder / "policy").write_text("".join(lines) + "quorum none\n")
+    node = stack.enter_context(MonitorNode(folder / "state", folder / "policy", "--interval", 0.15, *options))
+    return [Scene(log.forge, log, node.about(log.forge.origin), folder / "home") for log in logs]
+
+
 @pytest.fixture(scope="module")
 def _scenes(request, tmp_path_factory):
-    """One monitor for a whole module, with a log for each of its tests."""
-    folder = tmp_path_factory.mktemp("scenes")
+    """Each monitor serves several tests, with a log for each. It takes the module's `OPTIONS`."""
     wanted = sum("scene" in item.fixturenames for item in request.session.items if item.module is request.module)
-    admin = Home(folder / "home").key("admin", create=True)
-    with ExitStack() as stack:
-        logs = []
-        for number in range(wanted):
-            forge = stack.enter_context(Forge(folder / f"log{number}", f"scene.test/{number}", admin_key=admin))
-            forge.keys["auditor"] = keyfile.load_ed25519(folder / "state" / "ed25519.key", create=True)
-            logs.append(stack.enter_context(LyingLog(forge.populate())))
-        lines = [f"log {log.forge.policy.logs[0].key} {log.url}\n" for log in logs]
-        (folder / "policy").write_text("".join(lines) + "quorum none\n")
-        options = ("--interval", 0.25, *getattr(request.module, "OPTIONS", ()))
-        node = stack.enter_context(MonitorNode(folder / "state", folder / "policy", *options))
-        yield [Scene(log.forge, log, node.about(log.forge.origin), folder / "home") for log in logs]
+    stack, options = ExitStack(), getattr(request.module, "OPTIONS", ())
+
+    def scenes():
+        while True:
+            stack.close()
+            yield from _share_a_monitor(stack, tmp_path_factory.mktemp("scenes"), min(wanted, 6), options)
+
+    with stack:
+        yield scenes()
 
 
 @pytest.fixture
 def scene(_scenes):
-    """A log of 6 entries that the module's shared monitor has audited."""
-    scene = _scenes.pop()
+    """A log of 6 entries that a shared monitor has audited. The monitor's key is that of the writer `auditor`."""
+    scene = next(_scenes)
     eventually(lambda: scene.monitor.status()["audited_at"])
     return scene

@@ -89,6 +89,14 @@ def test_evidence_stays_in_force_when_the_log_goes_back_to_a_clean_copy(forge, l
     assert "cannot be used" in run("tlog-monitor", "audit", *options, code=4).err
 
 
+def test_damage_to_the_monitors_own_mirror_accuses_nobody(forge, audit, tmp_path):
+    audit(forge.path)
+    (mirror,) = tmp_path.glob("state/logs/*/mirror.db")
+    mirror.write_bytes(bytes(100) + mirror.read_bytes()[100:])
+    options = ("--log", forge.path, "--policy", forge.folder.policy, "--state", tmp_path / "state")
+    assert "state folder" in run("tlog-monitor", "audit", *options, code=4).err
+
+
 def test_an_outage_exits_4_and_a_wrong_signature_3(forge, liar, audit):
     head = forge.head().note
     liar.shown = head.replace(b"\n6\n", b"\n7\n")
@@ -151,9 +159,10 @@ def test_a_config_file_names_two_logs_and_a_key_to_watch(forge, liar, using, tmp
     urls, key = [liar.url, using(LyingLog(other)).url], names.public_key_text(forge.keys["bob"].public)
     settings = f'policy = "both"\nstate = "state"\nlog = {json.dumps(urls)}\nwatch-key = "{key}"\n'
     (tmp_path / "monitor.toml").write_text(settings)
-    out = run("tlog-monitor", "audit", "--config", tmp_path / "monitor.toml", code=3).out
+    done = run("tlog-monitor", "audit", "--config", tmp_path / "monitor.toml", code=3)
+    out = done.out
     assert f"{forge.origin}: audited 6 entries" in out
-    assert "entry 5: the key of 'bob' signed a write" in out
+    assert "entry 5: the key of 'bob' signed a write" in done.err
     assert "entry 1 of other.test/log breaks the rule 'format'" in out
 
 

@@ -103,9 +103,10 @@ def test_the_log_signs_a_head_withholds_its_hashes_and_later_outgrows_it(scene, 
     other.offer(other.write("b", by="bob"))
     scene.log.shown = other.head().note
     assert_only_suspected(scene.monitor, "unresolved")
+    scene.log.shown = None
+    assert scene.monitor.opinion(scene.log.statement(KEY)) == "unaudited"
     for _ in range(2):
         forge.offer(forge.write("a", by="bob"))
-    scene.log.shown = None
     scene.monitor.alerted("fork")
     assert [verdict.kind for verdict in scene.monitor.verdicts()] == ["fork"]
 

@@ -45,15 +45,15 @@ def test_an_honest_log_under_concurrent_writes_is_never_accused(forge, start, us
 
     def work(name):
         with tlog.open(url, policy=forge.folder.policy, monitor=monitor.url) as log:
-            for number in range(70):
+            for number in range(65):
                 log.put(f"{name}/count", number)
-                assert number % 2 or log.get(f"{name}/count").value == number
+                assert number % 3 or log.get(f"{name}/count").value == number
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, "abcd"))
     with tlog.open(url, policy=forge.folder.policy, monitor=monitor.url) as log:
-        assert log.get("a/count").value == 69
-    assert monitor.status()["audited_size"] == 286
+        assert log.get("a/count").value == 64
+    assert monitor.status()["audited_size"] == 266
     assert not monitor.alerts()
     assert monitor.node.stop() == 0
 

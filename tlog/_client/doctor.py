@@ -20,6 +20,7 @@ from tlog._standards import merkle
 from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.head import Head
 from tlog._standards.proof import parse_hash_lines
+from tlog._standards.signing import Verifier
 from tlog._standards.tiles import WIDTH, node_in, tile_at
 from tlog._system import clock
 from tlog._system.http import Endpoint, normal_url
@@ -72,6 +73,7 @@ class _Doctor:
         self._nodes = _distinct(*gossip, *(party.url for party in self._policy.witnesses))
         self._asked_for = _distinct(*gossip)
         self._monitors = _distinct(*monitors, *(party.url for party in self._policy.monitors))
+        self._auditors: set[Verifier] = set()  # one monitor may have two URLs
         self.warnings: list[str] = []
 
     def inclusion(self, head: Head) -> str:
@@ -114,8 +116,8 @@ class _Doctor:
     def monitoring(self, head: Head) -> str:
         audits, failures = self._each(self._monitors, partial(self._audit_by, head))
         needed = max(1, self._policy.monitor_quorum)
-        if len(set(audits)) < needed:
-            short = f"the policy asks for {needed} monitors, and {len(audits)} answered" if audits else None
+        if len(self._auditors) < needed:
+            short = f"the policy asks for {needed} monitors, and {len(self._auditors)} answered" if audits else None
             raise Unavailable("; ".join(filter(None, [short, *map(str, failures.values())])) or "no monitor is named")
         self.warnings += map(str, failures.values())
         if not self._policy.monitors:
@@ -192,6 +194,7 @@ class _Doctor:
         if audited.head.size < head.size or clock.now() - audited.time > _OLDEST_AUDIT:
             raise Unavailable(f"{said}, and the log has {head.size} now", code="behind")
         self._check_ours(audited.head)
+        self._auditors.add(monitor.key)
         return said
 
     def _hurry(self, monitor: Monitor) -> None:

@@ -83,13 +83,13 @@ class Alerts:
             self._changed.notify_all()
         return True
 
-    def clear(self, key: str) -> bool:
+    def clear(self, key: str, *, announce: bool = True) -> bool:
         """The condition has passed, so its return is news. The alert is still delivered. False if none stood."""
         with self._transaction() as db:
             db.execute("UPDATE alerts SET key = NULL WHERE key = ?", (_storable(key),))
             if cleared := db.changes() > 0:
                 _prune(db)
-        if cleared:
+        if cleared and announce:
             _log.info("cleared: %s", key)
         return cleared
 
