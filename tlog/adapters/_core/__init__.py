@@ -2,10 +2,12 @@
 
 keys      store names as keys, and back
 values    store values as bytes, and back
+listing   reading all of a store that will only list so many
 ledger    one store's part of the log: compare with it, write to it, read its past
 intent    the note that lets a killed write be repaired
 courier   the queue, and its delivery in the background
 recorder  a wrapped store: writes, adoption, repair, reconciling and rolling back
+tree      a folder of files as a store
 bridge    the recorder for stores that are awaited
 """
 

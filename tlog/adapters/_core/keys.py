@@ -18,6 +18,7 @@ from tlog._errors import BadInput
 Name = tuple[str, ...]
 
 _ODD = re.compile(r"[%/\x00-\x1f\x7f-\x9f\ud800-\udfff]|\A\.\.?\Z")
+_SHORTENED = re.compile(r"%%[0-9a-f]{64}\Z")
 _ROOM = _limits.KEY_BYTES - len("/%%") - 64
 
 
@@ -47,7 +48,7 @@ class Keys:
 
     def name(self, key: str, metadata: Any = None) -> Name | None:
         """The inverse of `key`. None for a key that no name gives."""
-        spelling = metadata.get("name") if "%%" in key and isinstance(metadata, dict) else key
+        spelling = metadata.get("name") if _SHORTENED.search(key) and isinstance(metadata, dict) else key
         if not isinstance(spelling, str):
             return None
         try:

@@ -13,6 +13,7 @@ from tlog._memory.versions import Memory
 from tlog.adapters._core.keys import Keys, Name
 
 State = Mapping[Name, Value]
+_Kind = Literal["added", "changed", "removed", "forgotten"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,7 @@ class Drift:
 
     key: str
     name: tuple[str, ...]  # what the store calls it
-    kind: Literal["added", "changed", "removed", "forgotten"]
+    kind: _Kind
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,19 @@ class Ledger:
         details = {**(metadata or {}), **self.keys.metadata(name), **({"observed": True} if observed else {})}
         return Outcome(self.keys.key(name), value, observed, activity, details or None)
 
-    def record(self, outcomes: Iterable[Outcome]) -> list[Receipt]:
+    def record(self, outcomes: Iterable[Outcome], read: Mapping[str, Memory] | None = None) -> list[Receipt]:
         """Write those that are news, in order, each superseding what the log held. They land in one atomic write if
-        the limits allow, and otherwise in several; doing it again after a failure writes only what is missing."""
-        receipts = []
+        the limits allow, and otherwise in several; doing it again after a failure writes only what is missing.
+        `read` has keys that the caller has just read."""
+        receipts, known = [], dict(read or {})
         for write in writes(outcomes):
-            read = ((outcome, self.log.get(outcome.key)) for outcome in write)
-            if drafts := [outcome.draft(memory) for outcome, memory in read if outcome.is_news(memory)]:
+            drafts = []
+            for outcome in write:
+                memory = known[outcome.key] if outcome.key in known else self.log.get(outcome.key)
+                if outcome.is_news(memory):
+                    drafts.append(outcome.draft(memory))
+                    known.pop(outcome.key, None)
+            if drafts:
                 receipts.append(self.log._writing.write(drafts))
         return receipts
 
@@ -70,7 +77,7 @@ class Ledger:
                 if name in held:
                     found.append(Drift(key=memory.key, name=name, kind="forgotten"))
             elif not holds(memory, held.get(name)):
-                kind: Any = "removed" if name not in held else "changed" if memory.found else "added"
+                kind: _Kind = "removed" if name not in held else "changed" if memory.found else "added"
                 found.append(Drift(key=memory.key, name=name, kind=kind))
         return sorted(found, key=lambda drift: drift.key)
 

@@ -79,6 +79,11 @@ class Recorder:
                 pass
             self.started = True
 
+    def ready(self) -> None:
+        """Raise now what a write would raise for the log's sake: for a call that does other things first."""
+        with self._turn():
+            self._probe()
+
     def write(
         self, call: Callable[[], T], scope: Sequence[Name], *, activity: str | None, named: Collection[Name] = ()
     ) -> T:
@@ -127,6 +132,10 @@ class Recorder:
             self.started = True
             yield
 
+    def _probe(self) -> None:
+        if not self._queueing:
+            self.log.head()
+
     def _write(
         self,
         call: Callable[[], T],
@@ -135,9 +144,12 @@ class Recorder:
         named: Collection[Name],
         parents: Mapping[Name, str],
     ) -> T:
-        if not self._queueing:
-            self.log.head()
-        before, intent = self._store.read(scope), Intent(list(scope), activity)
+        self._probe()
+        try:
+            before = self._store.read(scope)
+        except Exception:  # a name that the store refuses: the caller should get the error of its own call
+            before = self._store.read(scope := EVERYTHING)
+        intent = Intent(list(scope), activity)
         intent.remember(before)
         intent.save(self._intent)  # from here on, a kill leaves the intent for `_repair`
         try:
@@ -160,23 +172,32 @@ class Recorder:
         undo = changed
         try:
             for outcome in written:
-                outcome.draft()
-            if not self._queueing:
+                outcome.draft()  # a value that is too large stops everything, before any of it is sent
+            found = self._observed(changed, before, "overwritten")
+            if self._queueing:
+                self._courier.accept(found)
+                self._courier.accept(written)
+            else:
+                read = {outcome.key: self.log.get(outcome.key) for outcome in written}
                 # Once a write to a forgotten key may have landed, putting the old copy back would get it recorded.
-                keys = self.ledger.keys
-                undo = [name for name in changed if not is_forgotten(self.log.get(keys.key(name)))]
-            self._hand_over(self._observed(changed, before, "overwritten"))
-            self._hand_over(written)
+                undo = [name for name in changed if not is_forgotten(read[self.ledger.keys.key(name)])]
+                self.ledger.record(written, None if self.ledger.record(found, read) else read)
         except Exception:
-            intent.doubtful = undo
-            try:
-                intent.save(self._intent)
-            finally:
-                self._store.restore({name: before.get(name) for name in undo})
+            self._undo(intent, {name: before.get(name) for name in undo})
             raise
         self._intent.unlink()
         if self._queueing:
             self._courier.dispatch()
+
+    def _undo(self, intent: Intent, changes: Mapping[Name, Value | None]) -> None:
+        """The intent stays: whatever the store and the log are left with, the next turn makes them agree."""
+        intent.doubtful = list(changes)
+        try:
+            intent.save(self._intent)
+            if changes:
+                self._store.restore(changes)
+        except Exception as error:
+            _log.warning("the store keeps a change that failed; it will be recorded when the log is back: %s", error)
 
     def _repair(self, intent: Intent) -> None:
         """What reached the log before the kill is no longer news, so doing this twice does no harm."""

@@ -1,12 +1,48 @@
-"""Store values as bytes. Equal values give equal bytes."""
+"""Store values as bytes. Equal values give equal bytes, and nothing is ever unpickled.
 
+An object is written as JSON. A part that JSON cannot hold becomes `{"$python": TYPE, "value": ...}`, which for the
+types named below reads back as it was. Any other object is described, and cannot be rebuilt.
+"""
+
+import base64
+import dataclasses
 import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from tlog._client.queue import Value
-from tlog._memory.content import BYTES, JSON, TEXT, encode_value
+from tlog._errors import BadInput
+from tlog._memory.content import BYTES, JSON, TEXT, to_json
 
 __all__ = ["Value", "of_bytes", "of_object", "to_object"]
+
+_TAG = "$python"
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "bytes": base64.b64decode,
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "Decimal": Decimal,
+    "dict": dict,
+    "float": float,
+    "frozenset": frozenset,
+    "set": set,
+    "str": lambda text: base64.b64decode(text).decode(errors="surrogatepass"),
+    "time": time.fromisoformat,
+    "tuple": tuple,
+    "UUID": UUID,
+}
+
+
+class _Held(Value):
+    """A value that was read from a store, with the object itself, so that putting it back loses nothing."""
+
+    original: object
 
 
 def of_bytes(data: bytes) -> Value:
@@ -18,9 +54,59 @@ def of_bytes(data: bytes) -> Value:
     return Value(data, TEXT)
 
 
-def of_object(value: object) -> Value:
-    return Value(encode_value(value)[0], JSON)
+def of_object(thing: object) -> Value:
+    try:
+        plain = _plain(thing)
+    except RecursionError:  # it contains itself
+        plain = _tagged("object", repr(thing))
+    value = _Held(_text(plain).encode(), JSON)
+    value.original = thing
+    return value
 
 
 def to_object(value: Value) -> Any:
-    return json.loads(value.data)
+    if isinstance(value, _Held):
+        return value.original
+    try:
+        return json.loads(value.data, object_hook=lambda d: _READERS[d[_TAG]](d["value"]) if _TAG in d else d)
+    except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise BadInput("a value in the log is not JSON, or describes a Python object that cannot be rebuilt") from None
+
+
+def _plain(thing: Any) -> Any:
+    if isinstance(thing, str) and _SURROGATE.search(thing):
+        return _tagged("str", base64.b64encode(thing.encode(errors="surrogatepass")).decode())
+    if isinstance(thing, float) and not math.isfinite(thing):
+        return _tagged("float", str(thing))
+    if thing is None or isinstance(thing, str | int | float):
+        return thing
+    if isinstance(thing, list):
+        return list(map(_plain, thing))
+    if isinstance(thing, Mapping):
+        if _TAG not in thing and all(isinstance(key, str) and not _SURROGATE.search(key) for key in thing):
+            return {key: _plain(part) for key, part in thing.items()}
+        return _tagged("dict", sorted(([_plain(key), _plain(part)] for key, part in thing.items()), key=_text))
+    if isinstance(thing, tuple):
+        return _tagged("tuple", list(map(_plain, thing)))
+    kind = type(thing)
+    if kind in (set, frozenset):
+        return _tagged(kind.__name__, sorted(map(_plain, thing), key=_text))
+    if kind in (date, datetime, time, Decimal, UUID):
+        return _tagged(kind.__name__, str(thing))
+    if kind is bytes:
+        return _tagged("bytes", base64.b64encode(thing).decode())
+    return _tagged("object", [f"{kind.__module__}.{kind.__qualname__}", _plain(_fields(thing))])
+
+
+def _fields(thing: Any) -> Any:
+    if dataclasses.is_dataclass(thing):
+        return {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
+    return getattr(thing, "__dict__", None) or repr(thing)
+
+
+def _tagged(kind: str, value: Any) -> dict[str, Any]:
+    return {_TAG: kind, "value": value}
+
+
+def _text(plain: Any) -> str:
+    return to_json(plain, "a value")

@@ -1,0 +1,34 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+import tlog
+from tests.adapters.outage import Outage
+from tlog._client import sending
+from tlog.adapters._core import courier
+
+# mem0 reads these as it is imported.
+_MEM0_DIR = tempfile.mkdtemp(prefix="mem0-")
+os.environ.update(
+    MEM0_TELEMETRY="False", MEM0_DIR=_MEM0_DIR, OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false"
+)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_MEM0_DIR, ignore_errors=True)
+
+
+@pytest.fixture
+def log(tmp_path):
+    with tlog.open(tmp_path / "log", "agent") as log:
+        yield log
+
+
+@pytest.fixture
+def outage(log, monkeypatch):
+    """Queued writes wait until a test delivers them."""
+    monkeypatch.setattr(sending, "_PAUSES", ())
+    monkeypatch.setattr(courier, "_FIRST_PAUSE", 3_600)
+    return Outage(log, monkeypatch)
