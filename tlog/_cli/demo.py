@@ -154,8 +154,8 @@ class _Demo:
             say(f"ok  {line}")
 
 
-def _audited(document: dict[str, int]) -> int:
-    return document["size"]
+def _audited(document: dict[str, list[dict[str, int]]]) -> int:
+    return document["logs"][0]["audited_size"]
 
 
 def _raises(kind: type[Error], call: Callable[[], object]) -> bool:
