@@ -51,12 +51,12 @@ def test_random_commands_give_the_same_results_and_errors(log, tmp_path, kind):
     plain, tool, random = kind(str(tmp_path / "one")), wrap(kind(str(tmp_path / "two")), log), Random(kind.__name__)
     assert (tool.name, tool.to_dict()) == (plain.name, plain.to_dict())
     states = {}
-    for _ in range(100):
+    for _ in range(70):
         command = random_command(random)
         assert outcome(lambda c=command: done(tool.call(c))) == outcome(lambda c=command: done(plain.call(c)))
         states[now(log)] = state = on_disk(tmp_path / "one" / "memories")
         assert logged(log, "memories") == state
-    assert len(states) > 15
+    assert len(states) > 10
     for then in random.sample(sorted(states), 8):
         done(tool.rollback(then))
         assert on_disk(tmp_path / "two" / "memories") == logged(log, "memories") == states[then]

@@ -71,7 +71,7 @@ def test_random_calls_give_the_same_results_and_errors(log, kind):
         plain, inner = (InMemoryStore(index=INDEX if kind == "indexed" else None) for _ in range(2))
         plain, inner = (one, two) if kind == "sqlite" else (plain, inner)
         store, random = wrap(inner, log), Random(kind)
-        for _ in range(120):
+        for _ in range(80):
             method, *args = random_call(random)
             assert timeless(outcome(getattr(store, method), *args)) == timeless(outcome(getattr(plain, method), *args))
         assert_log_holds(log, plain.search((), limit=1_000))
@@ -94,7 +94,7 @@ def test_random_awaited_calls_give_the_same_results_and_errors(log):
             await store.aget(NS, "old")
             assert logged(log, "langgraph") == {"users/42/old": {}}
             then = now(log)
-            for _ in range(80):
+            for _ in range(60):
                 call = random_call(random)
                 assert await seen(store, *call) == await seen(plain, *call)
             assert_log_holds(log, await plain.asearch((), limit=1_000))

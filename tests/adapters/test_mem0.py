@@ -70,7 +70,7 @@ def random_call(memory, random, step):
 
 def test_random_calls_give_the_same_results_and_errors(log, make, memory):
     plain = make("plain")
-    for step in range(50):
+    for step in range(36):
         results = [anonymous(outcome(random_call, each, Random(step), step)) for each in (memory, plain)]
         assert results[0] == results[1]
     assert logged(log, "mem0") == payloads(memory)

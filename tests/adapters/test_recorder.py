@@ -102,6 +102,15 @@ def test_a_refused_write_is_put_back(log, tmp_path):
         assert store.texts == logged(admin, "p") == {"a": "1"}
 
 
+def test_what_changes_after_a_failed_write_is_not_credited_to_it(log, outage):
+    store = Plain(log)
+    outage.mode = "unwritable"
+    with pytest.raises(tlog.Unavailable):
+        store.set(a="1")
+    store.texts["planted"], outage.mode = "later", None
+    assert [(drift.key, drift.kind) for drift in store.recorder.reconcile()] == [("p/planted", "added")]
+
+
 def test_a_change_that_cannot_be_put_back_is_recorded_later(log, outage, monkeypatch):
     store = Plain(log)
     monkeypatch.setattr(store, "restore", lambda changes: 1 / 0)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tlog._client.log import Log
 
 FORGOTTEN = ("hidden", "erased")
+_SEAL_BYTES = 2 * _limits.KEY_BYTES  # with a second opening, more than a secret adds to a content
 
 
 class Value(NamedTuple):
@@ -74,11 +75,12 @@ def writes(outcomes: Iterable[Outcome]) -> Iterator[list[Outcome]]:
     items = content = 0
     for outcome in outcomes:
         draft = outcome.draft()
-        items, content = items + draft.item_bytes, content + draft.content_bytes
+        room = draft.content_bytes + len(draft.opening) + _SEAL_BYTES
+        items, content = items + draft.item_bytes, content + room
         full = len(write) == _limits.ITEMS or items > _limits.ITEMS_BYTES or content > _limits.WRITE_CONTENT_BYTES
         if full or outcome.key in write:
             yield list(write.values())
-            write, items, content = {}, draft.item_bytes, draft.content_bytes
+            write, items, content = {}, draft.item_bytes, room
         write[outcome.key] = outcome
     if write:
         yield list(write.values())

@@ -163,7 +163,7 @@ class _Hook:
     def delete_col(self, *args: Any, **kwargs: Any) -> Any:
         def drop() -> Any:
             result = self._vectors.delete_col(*args, **kwargs)
-            self._payloads.dropped = True
+            self._payloads.dropped = self._vectors
             return result
 
         return self._write(drop, None)
@@ -189,7 +189,7 @@ class _Payloads:
 
     def __init__(self, memory: Any) -> None:
         self.memory = memory
-        self.dropped = False  # the collection was deleted, so failing to list it means that it is empty
+        self.dropped: Any = None  # a vector store with its collection deleted: failing to list means that it is empty
 
     @property
     def vectors(self) -> Any:
@@ -200,10 +200,10 @@ class _Payloads:
         try:
             rows = everything(self._first) if () in scope else [self.vectors.get(vector_id=name[0]) for name in scope]
         except Exception:
-            if self.dropped:
+            if self.dropped is self.vectors:
                 return {}
             raise
-        self.dropped = False
+        self.dropped = None
         return {(str(row.id),): of_object(row.payload) for row in rows if row is not None and row.id is not None}
 
     def restore(self, changes: Mapping[Name, Value | None]) -> None:

@@ -23,6 +23,7 @@ class Intent:
     salt: str = field(default_factory=lambda: secrets.token_hex(32))
     before: list[tuple[Name, str]] = field(default_factory=list)
     doubtful: list[Name] = field(default_factory=list)  # put back in the store, though the log may have their change
+    undone: bool = False  # all of it was put back, so whatever differs now is someone else's doing
 
     def remember(self, state: State) -> None:
         self.before = [(name, self._fingerprint(value)) for name, value in state.items()]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from tlog._client.log import Log
 from tlog._client.queue import FORGOTTEN, Outcome, Value, holds, is_forgotten, writes
 from tlog._client.receipt import Receipt
-from tlog._memory.content import BYTES
+from tlog._memory.content import BYTES, SALT_BYTES
 from tlog._memory.times import When
 from tlog._memory.versions import Memory
 from tlog.adapters._core.keys import Keys, Name
@@ -52,6 +52,11 @@ class Ledger:
         """An observed version has `"observed": true` in its metadata: its signer saw it, and did not make it."""
         details = {**(metadata or {}), **self.keys.metadata(name), **({"observed": True} if observed else {})}
         return Outcome(self.keys.key(name), value, observed, activity, details or None)
+
+    def check(self, outcome: Outcome) -> None:
+        """Raise BadInput, without asking the log, if it could never take this."""
+        draft = outcome.draft()
+        self.log._connection.veil.seal(bytes(SALT_BYTES), draft.key, draft.opening, draft.value)
 
     def record(self, outcomes: Iterable[Outcome], read: Mapping[str, Memory] | None = None) -> list[Receipt]:
         """Write those that are news, in order, each superseding what the log held. They land in one atomic write if

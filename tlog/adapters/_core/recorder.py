@@ -64,8 +64,10 @@ class Recorder:
             raise BadInput(f"the log is open as {self.log.writer!r}, so it cannot write as {writer!r}")
         self.ledger, self.started = Ledger(self.log, prefix), False
         self._store, self._queueing = store, queue
-        home, line = self.log._connection.trust.folder, _digest(f"{self.log.writer}\n{prefix}")
-        self._folder = home / "adapters" / _digest(prefix)
+        # Filed under the prefix as the log sees it, so that what was meant to be sealed is never sent in the clear.
+        place = self.log._connection.writing_veil.blind(prefix or "/")
+        home, line = self.log._connection.trust.folder, _digest(f"{self.log.writer}\n{place}")
+        self._folder = home / "adapters" / _digest(place)
         self._intent, self._adopted = self._folder / f"{line}.intent", self._folder / "adopted"
         self._courier = Courier(self.log, home / "queue" / line)
         if self.log is not log:
@@ -109,7 +111,7 @@ class Recorder:
             held = self._store.read(EVERYTHING)
             past = self.ledger.past(held, at)
             for name in past.changes:  # what the log cannot take, a rollback would destroy
-                self.ledger.outcome(name, held.get(name), None).draft()
+                self.ledger.check(self.ledger.outcome(name, held.get(name), None))
             if changes := past.changes:
                 activity = f"rollback to @{past.size}"
                 self._write(lambda: self._store.restore(changes), list(changes), activity, (), past.refs)
@@ -172,7 +174,7 @@ class Recorder:
         undo = changed
         try:
             for outcome in written:
-                outcome.draft()  # a value that is too large stops everything, before any of it is sent
+                self.ledger.check(outcome)  # a value that is too large stops everything, before any of it is sent
             found = self._observed(changed, before, "overwritten")
             if self._queueing:
                 self._courier.accept(found)
@@ -183,51 +185,54 @@ class Recorder:
                 undo = [name for name in changed if not is_forgotten(read[self.ledger.keys.key(name)])]
                 self.ledger.record(written, None if self.ledger.record(found, read) else read)
         except Exception:
-            self._undo(intent, {name: before.get(name) for name in undo})
+            self._undo(intent, {name: before.get(name) for name in undo}, whole=undo == changed)
             raise
         self._intent.unlink()
         if self._queueing:
             self._courier.dispatch()
 
-    def _undo(self, intent: Intent, changes: Mapping[Name, Value | None]) -> None:
+    def _undo(self, intent: Intent, changes: Mapping[Name, Value | None], *, whole: bool) -> None:
         """The intent stays: whatever the store and the log are left with, the next turn makes them agree."""
         intent.doubtful = list(changes)
         try:
             intent.save(self._intent)
             if changes:
                 self._store.restore(changes)
+            intent.undone = whole
+            intent.save(self._intent)
         except Exception as error:
             _log.warning("the store keeps a change that failed; it will be recorded when the log is back: %s", error)
 
     def _repair(self, intent: Intent) -> None:
         """What reached the log before the kill is no longer news, so doing this twice does no harm."""
         held = self._store.read(intent.scope)
-        changed = intent.changed(held)
+        changed = [] if intent.undone else intent.changed(held)
         mark = {"repaired": True}
         outcomes = [self.ledger.outcome(name, held.get(name), intent.activity, metadata=mark) for name in changed]
         undone = self._observed(sorted(set(intent.doubtful).difference(changed)), held, "undo")
-        self._hand_over([*_fitting(outcomes), *undone])
+        self._hand_over([*self._fitting(outcomes), *undone])
         self._intent.unlink()
 
     def _observed(self, names: Iterable[Name], state: State, activity: str) -> list[Outcome]:
-        return list(_fitting(self.ledger.outcome(name, state.get(name), activity, observed=True) for name in names))
+        return list(
+            self._fitting(self.ledger.outcome(name, state.get(name), activity, observed=True) for name in names)
+        )
+
+    def _fitting(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+        """One value that is too large must not block the rest for ever. `reconcile` goes on reporting it."""
+        for outcome in outcomes:
+            try:
+                self.ledger.check(outcome)
+            except BadInput as error:
+                _log.warning("not recorded: %s", error)
+            else:
+                yield outcome
 
     def _hand_over(self, outcomes: Sequence[Outcome]) -> None:
         if self._queueing:
             self._courier.accept(outcomes)
         else:
             self.ledger.record(outcomes)
-
-
-def _fitting(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-    """One value that is too large must not block the rest for ever. `reconcile` goes on reporting it."""
-    for outcome in outcomes:
-        try:
-            outcome.draft()
-        except BadInput as error:
-            _log.warning("not recorded: %s", error)
-        else:
-            yield outcome
 
 
 def _digest(text: str) -> str:
