@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from tlog._client.admin import Writer
 from tlog._client.batch import Batch
+from tlog._client.closing import Closing
+from tlog._client.departures import Departures
 from tlog._client.diff import Difference
+from tlog._client.forgetting import ErasePlan, Erasure, Grave
 from tlog._client.importing import Imported
 from tlog._client.log import Head, Listing, Log
 from tlog._client.offline import judge, verify
@@ -15,10 +18,13 @@ from tlog._client.opening import open
 from tlog._client.provenance import Line, Trace
 from tlog._client.proving import Evidence
 from tlog._client.receipt import Receipt
+from tlog._client.retention import Hold, Rule
 from tlog._client.revert import RevertPlan
+from tlog._client.sweeping import Sweep
 from tlog._errors import (
     BadInput,
     Conflict,
+    Deferred,
     Error,
     Misbehaviour,
     NotFound,
@@ -29,7 +35,7 @@ from tlog._errors import (
 )
 from tlog._memory.judge import Verdict
 from tlog._memory.verified import Verified
-from tlog._memory.versions import Memory, Version
+from tlog._memory.versions import Decision, Memory, Version
 
 if TYPE_CHECKING:
     from tlog._client.aio import AsyncBatch, AsyncLog, open_async
@@ -48,11 +54,19 @@ __all__ = [
     "AsyncLog",
     "BadInput",
     "Batch",
+    "Closing",
     "Conflict",
+    "Decision",
+    "Deferred",
+    "Departures",
     "Difference",
+    "ErasePlan",
+    "Erasure",
     "Error",
     "Evidence",
+    "Grave",
     "Head",
+    "Hold",
     "Imported",
     "Line",
     "Listing",
@@ -63,6 +77,8 @@ __all__ = [
     "NotPermitted",
     "Receipt",
     "RevertPlan",
+    "Rule",
+    "Sweep",
     "Trace",
     "Unavailable",
     "UpgradeNeeded",

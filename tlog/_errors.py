@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 
 class Error(Exception):
@@ -26,6 +27,16 @@ class Conflict(Error):
     """Nobody is at fault: writers disagree. Read the versions, then resolve it with a new write."""
 
     code = "conflict"
+
+
+class Deferred(Error):
+    """Nobody is at fault: it is hidden, but not erased. `until` is when its grace window ends."""
+
+    code = "deferred"
+
+    def __init__(self, message: str, until: datetime | None = None) -> None:
+        super().__init__(message)
+        self.until = until
 
 
 class BadInput(Error, ValueError):

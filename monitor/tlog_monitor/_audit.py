@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tlog._errors import BadInput, NotPermitted, UpgradeNeeded
 from tlog._memory import rules, violation
-from tlog._memory.entries import Entry, Items
+from tlog._memory.entries import Entry, Listed
 from tlog._memory.items import Mismatch, Record, unpack_items
 from tlog._standards import merkle
 from tlog._standards.tiles import WIDTH, Tile, parse_bundle, tile_at
@@ -56,7 +56,7 @@ class Auditor:
             entries = list(_readable(leaves, store))
         runs = [entries[at : at + _SIGNATURES_PER_TASK] for at in range(0, len(entries), _SIGNATURES_PER_TASK)]
         forgeries = chain.from_iterable(self._pool.map(partial(_check_signatures, self._mirror.origin), runs))
-        if any(isinstance(entry.body.details, Items) for entry in entries):
+        if any(isinstance(entry.body.details, Listed) for entry in entries):
             bundle.load_changes()  # before the write lock is taken, so that a slow log holds up nothing else
         sound: list[Record] = []
         stopped: rules.Broken | Trouble | None = None
@@ -82,6 +82,8 @@ class Auditor:
             raise stopped
 
     def _accuse(self, broken: rules.Broken, leaf: bytes, bundle: "_Bundle") -> None:
+        if self.size == 0 and broken.rule in ("format", "unknown"):  # it never promised to keep our rules
+            raise Trouble(Kind.WITHHELD_CHANGES, "entry 0 is not a memory log's; for any other log, give --heads-only")
         if not self._evidence.holds(broken.rule):
             assert self._view.head
             with self._mirror.read() as store:
@@ -133,7 +135,7 @@ class _Bundle:
 
     def record(self, entry: Entry) -> Record:
         try:
-            return rules.read_record(entry, self.items(entry.place) if isinstance(entry.body.details, Items) else ())
+            return rules.read_record(entry, self.items(entry.place) if isinstance(entry.body.details, Listed) else ())
         except Mismatch:
             raise _no_changes(entry.place) from None
 
@@ -152,7 +154,7 @@ class _Accused(NamedTuple):
     def items(self, index: int) -> Sequence[bytes]:
         if index < self.store.size:
             return self.store.items(index)
-        return self.bundle.items(index) if isinstance(Entry.parse(index, self.next_leaf).body.details, Items) else ()
+        return self.bundle.items(index) if isinstance(Entry.parse(index, self.next_leaf).body.details, Listed) else ()
 
 
 def _no_changes(index: int) -> Trouble:

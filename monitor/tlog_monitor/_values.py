@@ -11,6 +11,7 @@ from tlog._memory.content import Content
 from tlog._memory.items import Change
 from tlog._memory.names import Ref, covers
 from tlog._memory.query import Query
+from tlog._memory.state import Standing
 from tlog._storage.store import Store
 from tlog_monitor._mirror import Mirror, recall, remember
 from tlog_monitor._sources import Source
@@ -46,8 +47,8 @@ class Values:
             after = next(iter(wanted)).entry - 1
             served = self._contents(Query("changes", prefixes=prefixes, after=after), end)
             for ref, change in wanted.items():
-                if not _opens(served.get(ref), change):  # a page has room for only so many bytes
-                    alone = self._contents(Query("version", prefixes=(change.key,), ref=ref), end)
+                if not _opens(served.get(ref), change):  # a page has only so much room, and none for what is hidden
+                    alone = self._contents(Query("version", prefixes=(change.key,), ref=ref), ref.entry + 1)
                     if not _opens(alone.get(ref), change):
                         raise Trouble(Kind.WITHHELD_VALUES, f"the value of version {ref} is missing or damaged")
         with self._mirror.write() as store:
@@ -61,9 +62,11 @@ class Values:
 
 
 def _changes(store: Store, index: int) -> Iterator[tuple[Ref, Change]]:
+    """Those whose values the log must still have."""
     if store.entry(index).body.kind == "write":
         for position, item in enumerate(store.items(index)):
-            yield Ref(index, position), Change.parse(item)
+            if not Standing.of(store.marks(ref := Ref(index, position), store.size)).erasure:
+                yield ref, Change.parse(item)
 
 
 def _opens(content: Content | None, change: Change) -> bool:

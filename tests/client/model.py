@@ -1,6 +1,6 @@
 """What memory contained, by brute force from the three rules of `spec/state.md`, with none of the product's code.
 
-A new kind of mark is one more `mark` call, and one more clause where `live` or `status` reads it.
+`live` never reads a hide or an erase, so whatever agrees with it brings no older version back by forgetting.
 """
 
 from dataclasses import dataclass
@@ -52,7 +52,17 @@ class Model:
         return end if kind else change.end
 
     def status(self, change, size):
+        if self._last_mark(change, self.size, "erase")[0]:
+            return "erased"
+        if self._last_mark(change, size, "hide", "restore")[0] == "hide":
+            return "hidden"
         return "deleted" if change.value is None else "live"
+
+    def hidden_since(self, change):
+        """The time of the first hide after the last restore, or None."""
+        marks = [(i, kind) for i, kind, named, _ in self.marks if named is change and kind in ("hide", "restore")]
+        restored = max((i for i, kind in marks if kind == "restore"), default=0)
+        return next((self.logged_at[i] for i, _ in marks if i > restored), None)
 
     def live(self, key, size, valid, writers=None):
         candidates = [

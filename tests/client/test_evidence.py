@@ -129,9 +129,9 @@ def test_pages_dropped_reordered_or_swapped_are_refused(local, monkeypatch):
         return codec.unpack(log.prove(prefix="", **moment)._data[len(HEADER) : -32], "it")
 
     def opened(*pages):
-        return open_evidence(sealed(HEADER + codec.pack((head, None, pages))), policy)
+        return open_evidence(sealed(HEADER + codec.pack((head, None, pages, [()] * len(pages)))), policy)
 
-    head, _, (a, b, c) = parts(at="@5", valid_at="2999-01-01")
+    head, _, (a, b, c), _ = parts(at="@5", valid_at="2999-01-01")
     older, other_time = parts(at="@4", valid_at="2999-01-01")[2][1], parts(at="@5", valid_at="2998-01-01")[2][1]
     assert len(opened(a, b, c).pages) == 3
     for pages in [(), (a, b), (b, c), (a, c), (b, a, c), (a, b, b, c), (a, b, c, c), (a, older, c), (a, other_time, c)]:

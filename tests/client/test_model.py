@@ -1,15 +1,17 @@
 """Random histories, on which the log, a replay of its entries, a monitor and a brute-force model must agree."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from math import inf
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+import tlog
 from tests.client.model import Change, Model
 from tests.client.world import Clock, World, engine_of
 from tlog import _limits
@@ -66,6 +68,9 @@ class Histories(RuleBasedStateMachine):
         self.monitored = self.world.connect("admin", monitor=monitor)
         self.mirror = self.world.connect("admin", monitor=monitor, from_monitor=True)
         self.stack.callback(self.engine.close)
+        self.admin.add_rule("all", prefix=None, decider="admin", grace="0s")
+        self.admin.add_rule("slow", prefix="a/b", decider="admin", grace="2s")
+        self.holds = set()
         self.model = Model([START] * self.admin.head().size)
         self.replay, self.replayed = Replay(self.admin.origin), 0
 
@@ -133,6 +138,50 @@ class Histories(RuleBasedStateMachine):
         target = Target(Ref.parse(change.ref), None if more == inf else change.end + more)
         self.marked("extend", change, self.admin._marking.mark("extend", [target]), change.end + more)
 
+    @rule(number=picks)
+    def hide_or_restore(self, number):
+        change = self.pick(number)
+        status = self.model.status(change, self.model.size)
+        if status == "erased":
+            with pytest.raises(tlog.NotFound, match="cannot be restored"):
+                self.admin.restore(version=change.ref)
+        elif status == "hidden":
+            self.admin.restore(version=change.ref)
+            self.decided(restore=[change])
+        else:
+            self.admin.hide(version=change.ref, rule="all")
+            self.decided(hide=[change])
+
+    @rule(prefix=st.sampled_from(["a/b", "ab"]))
+    def hold_or_release(self, prefix):
+        self.landed(*(self.admin.release(prefix) if prefix in self.holds else [self.admin.hold(prefix)]))
+        self.holds ^= {prefix}
+
+    @rule(number=picks, whole_key=st.booleans(), wait=st.sampled_from([0, 0, 2]))
+    def erase(self, number, whole_key, wait):
+        self.clock.micros += wait * TICK
+        model, picked = self.model, self.pick(number)
+        named = [c for c in model.changes if c.key == picked.key] if whole_key else [picked]
+        named = [change for change in named if model.status(change, model.size) != "erased"]
+        to_hide = [change for change in named if model.hidden_since(change) is None]
+        since = max((model.hidden_since(change) or self.clock.micros for change in named), default=0)
+        too_soon = picked.key == "a/b" and self.clock.micros < since + 2 * TICK
+        refusal = tlog.NotPermitted if named and picked.key in self.holds else tlog.Deferred if too_soon else None
+        which = {"key": picked.key} if whole_key else {"version": picked.ref}
+        with pytest.raises(refusal) if refusal else nullcontext():
+            self.admin.erase(rule="all", reason="asked", keep="still needed", **which)
+        self.decided(hide=to_hide, erase=[] if refusal else named)
+
+    def decided(self, **entries):
+        for kind, changes in entries.items():
+            for change in changes:
+                self.model.mark(kind, change)
+            self.model.logged_at += [self.clock.micros] * bool(changes)
+        assert self.admin.head().size == self.model.size
+        for change in set().union(*entries.values()):
+            for size in (change.index + 1, self.model.size):
+                self.check(change.key, size, change.start, None, at=f"@{size}")
+
     def marked(self, kind, change, receipts, end=None):
         self.model.mark(kind, change, end)
         self.landed(*receipts)
@@ -187,7 +236,9 @@ class Histories(RuleBasedStateMachine):
     def expected(self, live, size):
         model = self.model
         return [
-            (c.ref, c.writer, model.status(c, size), c.value, when(c.start), when(model.end(c, size))) for c in live
+            (c.ref, c.writer, status, c.value if status == "live" else None, when(c.start), when(model.end(c, size)))
+            for c in live
+            for status in [model.status(c, size)]
         ]
 
     def cross_check(self, query, moment):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -174,17 +173,12 @@ def test_retracted_and_binary_versions_are_stepped_over(log):
 
 
 @pytest.mark.parametrize("status", ["hidden", "erased"])
-def test_a_version_without_a_value_is_skipped_and_never_quoted(log, monkeypatch, status):
+def test_a_version_without_a_value_is_skipped_and_never_quoted(world, log, status):
     log.put("m", f"{TEA} {DEPLOY}")
     secret = log.put("m", CAT).ref
     log.put("m", TEA)
-    get, history = log.get, log.history
-
-    def masked(versions):
-        return tuple(replace(one, status=status, data=None) if one.ref == secret else one for one in versions)
-
-    monkeypatch.setattr(log, "history", lambda *a, **k: masked(history(*a, **k)))
-    monkeypatch.setattr(log, "get", lambda *a, **k: replace(found := get(*a, **k), versions=masked(found.versions)))
+    world.admin.add_rule("all", prefix=None, decider="admin", grace="0s")
+    (world.admin.hide if status == "hidden" else world.admin.erase)(version=secret, rule="all", reason="asked")
     report = departures(log, "m")
     assert (left(report), report.skipped) == ([(DEPLOY, "no_trace")], (Skipped(ref=secret, reason=status),))
 

@@ -8,8 +8,10 @@ from tests.support.liars import Answer, History, Peer, PlainLog, Site
 from tests.support.processes import eventually
 from tlog import _limits
 from tlog._memory import rules, violation
+from tlog._memory.entries import DEFAULT_SKEW, Body, Entry, Genesis
 from tlog._standards.fork import Fork, Link
 from tlog._standards.gossip import HEADER, Message
+from tlog._standards.merkle import EMPTY_ROOT
 
 
 def test_a_peer_frames_the_log(start, using):
@@ -132,12 +134,15 @@ def test_stalled_large_messages_hold_up_neither_small_ones_nor_the_witness(start
 
 
 def test_evidence_of_a_broken_rule_spreads_to_a_peer_and_is_pushed_only_until_it_holds_it(start, using):
-    history = History(1)
+    history = History()
+    genesis = Genesis(history.origin, history.signer.verifier.public_key, DEFAULT_SKEW)
+    body = Body("genesis", "admin", bytes(32), 0, bytes(16), 0, 0, EMPTY_ROOT, genesis)
+    history.append([Entry(0, 0, body, bytes(64)).leaf(), b"junk"])
 
     class Source:
         tree, leaf = history.tree, history.leaves.__getitem__
 
-    evidence = violation.prove_broken(history.head(), 0, rules.Broken("format", "it is not an entry"), Source())
+    evidence = violation.prove_broken(history.head(), 1, rules.Broken("format", "it is not an entry"), Source())
     peer = using(Peer(history))
     node = start(history, "--peer", peer.url)
     assert node.tell(evidence=(evidence,)).holds == {"violation"}

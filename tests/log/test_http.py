@@ -342,6 +342,7 @@ def test_the_queue_is_bounded_and_those_in_it_share_commits(forge, monkeypatch):
 
 def test_health_follows_the_disk(forge):
     write = forge.write("k").encode()
+    forge.engine.finish_erasures = lambda: None  # so that the log has one connection, the one made to fail
 
     async def scenario(client):
         with forge.read() as store:

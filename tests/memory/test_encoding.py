@@ -61,7 +61,7 @@ def test_no_field_takes_a_bool_a_float_a_map_or_an_extension(forge, stranger):
         (Submission.parse, forge.write("k").encode()),
         (Change.parse, item),
         (Opening.parse, content.opening),
-        (lambda target: Target.parse(target, "extend"), codec.pack((BOBS, 1))),
+        (lambda target: Target.parse(target, "extend"), codec.pack((BOBS, 1, None))),
     ]:
         parse(data)
         for swapped in swaps(codec.unpack(data, "it"), stranger):
@@ -142,7 +142,7 @@ def samples(forge):
         (lambda data: Entry.parse(1, data), logged(forge.grant("x", "read"), 1).leaf),
         (lambda data: Submission.parse(data).open(), write.encode()),
         (Change.parse, write.items[0]),
-        (lambda data: Target.parse(data, "extend"), codec.pack((BOBS, 1))),
+        (lambda data: Target.parse(data, "extend"), codec.pack((BOBS, 1, None))),
         (Opening.parse, write.contents[0].opening),
         (unpack_items, codec.pack(write.items)),
         (lambda data: wire.Appended.read(wire.Reply.parse(data).body), reply),

@@ -6,6 +6,7 @@ import pytest
 
 from tests.standards.reference import flip
 from tests.support.forge import ALICES, BOBS, BOUNDED, CASES, Forge, Raw, change
+from tests.support.liars import History
 from tlog._errors import VerificationFailed
 from tlog._memory import codec, evaluate, rules, violation
 from tlog._memory.entries import Contradict, Upgrade
@@ -71,7 +72,8 @@ def test_no_honest_entry_breaks_any_rule(honest, rule):
 
 @pytest.mark.parametrize(("rule", "index"), [("rotation", 14), ("last-admin", 16), ("unknown", 17)])
 def test_leaving_an_entry_out_frames_nobody(honest, rule, index):
-    for gone in range(index):
+    fails(accusation(honest, rule, range(1, index + 1)), honest, "entry 0")
+    for gone in range(1, index):
         kept = [i for i in range(index + 1) if i != gone]
         fails(accusation(honest, rule, kept), honest, "absence")
         fails(accusation(honest, rule, sorted([*kept, kept[0]])), honest, "nothing twice")
@@ -113,8 +115,9 @@ def test_no_evidence_is_made_for_a_claim_that_does_not_hold(tmp_path):
 
 
 def against_statement(forge, query, lie=lambda statement: statement, signer=None):
-    head = forge.head()
     with forge.read() as store:
+        text = Checkpoint(forge.origin, 17, store.root(17)).text()  # the last head with no entry of a later format
+        head = forge.policy.open_head(sign_note(text, forge.engine.head_signers(store)).encode())
         at = store.logged_at(10)
         true = evaluate.answer(store, Checkpoint(head.origin, head.size, head.root), 11, at, at, query)[0]
         note = sign_note(lie(true).text(), [signer] if signer else forge.engine.head_signers(store))
@@ -129,7 +132,7 @@ def against_statement(forge, query, lie=lambda statement: statement, signer=None
         Query("history", "team/plan"),
         Query("version", ref=BOBS),
         Query("derived", ref=ALICES),
-        *map(Query, ("prefix", "contested", "changes", "marks", "authority")),
+        *map(Query, ("prefix", "contested", "changes", "marks", "authority", "latest", "hidden", "recalls")),
     ],
     ids=lambda query: query.select,
 )
@@ -151,3 +154,12 @@ def test_a_false_statement_must_be_the_logs_and_of_this_head(honest):
     fails(against_statement(honest, query, lambda s: replace(s, size=10), stranger), honest, "not signed by the log")
     moved = against_statement(honest, query, lambda s: replace(s, size=10, head=replace(s.head, root=bytes(32))))
     fails(moved, honest, "another head")
+
+
+def test_someone_elses_log_is_not_bound_by_our_rules():
+    history = History(2)
+    for shown in ([0], [0, 1], [1]):
+        records = [(i, history.leaves[i], None, b"".join(history.tree.prove_inclusion(i, 2))) for i in shown]
+        evidence = violation._encode((history.note(), "format", None, ()), records)
+        with pytest.raises(VerificationFailed, match="memory log"):
+            judge(evidence, history.policy)

@@ -61,8 +61,8 @@ def test_a_broken_rule_is_refused_named_and_proved(forge, name):
     assert (verdict.kind, verdict.rule, verdict.origin) == ("violation", rule, forge.origin)
     assert f"entry {index} " in verdict.summary
     with forge.read() as store:
-        carried = sum(store.leaf(earlier) in evidence for earlier in range(index))
-    assert carried == index if rule in rules.FROM_ABSENCE else carried <= 2
+        carried = sum(store.leaf(earlier) in evidence for earlier in range(1, index))  # besides genesis
+    assert carried == index - 1 if rule in rules.FROM_ABSENCE else carried <= 3
 
 
 ALLOWED = {

@@ -18,9 +18,26 @@ from typing import NamedTuple
 from tlog._errors import BadInput, Error, NotPermitted, VerificationFailed
 from tlog._log.engine import Engine
 from tlog._log.folder import Folder
-from tlog._memory import codec, violation, wire
+from tlog._memory import codec, evaluate, violation, wire
 from tlog._memory.content import BYTES, Content, Opening
-from tlog._memory.entries import DEFAULT_SKEW, Body, Contradict, Entry, Genesis, Grant, Items, Revoke, Rotate, Upgrade
+from tlog._memory.entries import (
+    DEFAULT_SKEW,
+    Body,
+    Close,
+    Contradict,
+    Decision,
+    EndRule,
+    Entry,
+    Genesis,
+    Grant,
+    Hold,
+    Items,
+    Release,
+    Revoke,
+    Rotate,
+    Rule,
+    Upgrade,
+)
 from tlog._memory.history import is_version
 from tlog._memory.items import Beside, Change, Record, Target, pack_items
 from tlog._memory.names import Ref
@@ -107,6 +124,24 @@ class Forge:
 
     def mark(self, kind, *versions, valid_to=None, **more):
         return self.listing(kind, [codec.pack(Target(version, valid_to)) for version in versions], **more)
+
+    def rule(self, name="r", prefix=None, decider="admin", grace=0, **more):
+        return self.sign("rule", Rule(name, prefix, decider, grace), **more)
+
+    def decide(self, kind, rule, version, hide=None, **more):
+        """A hide, a restore or an erase of one version. `hide` is the index of the hide that an erase relies on."""
+        items, reason = [codec.pack(Target(version, None, hide and Ref(hide, 0)))], change("reason")[1]
+        return self.sign(kind, Decision(*Items.of(items), rule, reason.commitment()), items, [reason], **more)
+
+    def hold(self, prefix, **more):
+        reason = change("reason")[1]
+        return self.sign("hold", Hold(prefix, reason.commitment()), (), [reason], **more)
+
+    def closing(self, **lies):
+        """An honest `close` of everything as of the last entry, but for `lies`."""
+        with self.read() as store:
+            at = store.logged_at(store.size - 1)
+            return Close(None, store.size, at, evaluate.state_digest(store, (), store.size, at))._replace(**lies)
 
     def grant(self, name, *roles, prefixes=(), key_of=None, **more):
         return self.sign("grant", Grant(name, self.keys[key_of or name].public, roles, prefixes), **more)
@@ -239,6 +274,85 @@ def _revoke_bob(forge):
     return forge.revoke("bob")
 
 
+def _erasure(before=(), between=(), grace=0, version=BOBS, **more):
+    """Rule 6, then `before`, a hide of BOBS, then `between`; and an erase that relies on that hide."""
+
+    def build(forge):
+        rule = forge.offer(forge.rule(grace=grace))
+        for honest in before:
+            forge.offer(honest(forge))
+        hide = forge.offer(forge.decide("hide", rule, BOBS))
+        for honest in between:
+            forge.offer(honest(forge))
+        return forge.decide("erase", rule, version, **{"hide": hide} | more)
+
+    return build
+
+
+def _forgetter(forge):
+    return forge.grant("carol", "forget")
+
+
+def _long_rule(forge):
+    return forge.rule("long", "team", "bob", HOUR)
+
+
+HOUR = 3_600_000_000
+
+_FORGETTING = {
+    ("grant", NotPermitted): {
+        "hides-without-the-role": _after(
+            lambda f: f.rule(decider="bob"), lambda f: f.decide("hide", 6, BOBS, by="bob")
+        ),
+        "rule-by-a-writer": lambda f: f.rule(by="bob"),
+        "hold-by-a-writer": lambda f: f.hold("team", by="bob"),
+        "recall-without-read": lambda f: f.mark("recall", BOBS, by="auditor"),
+    },
+    ("scope", NotPermitted): {
+        "recalls-outside-prefix": lambda f: f.mark("recall", BOBS, by="alice"),
+        "closes-outside-prefix": _after(
+            lambda f: f.grant("carol", "forget", prefixes=("team",)), lambda f: f.sign("close", f.closing(), by="carol")
+        ),
+    },
+    ("items", BadInput): {"erase-names-no-hide": _erasure(hide=None)},
+    ("decider", NotPermitted): {
+        "erased-by-wrong-decider": _erasure(between=[_forgetter], by="carol"),
+        "hides-under-no-rule": lambda f: f.decide("hide", None, BOBS),
+        "hides-under-a-grant": lambda f: f.decide("hide", 1, BOBS),
+        "hides-outside-the-rule": _after(lambda f: f.rule(prefix="tea"), lambda f: f.decide("hide", 6, BOBS)),
+        "erased-under-ended-rule": _erasure(between=[lambda f: f.sign("end-rule", EndRule(6))]),
+        "erased-under-replaced-rule": _erasure(between=[lambda f: f.rule()]),
+        "restored-by-no-decider": _after(_forgetter, lambda f: f.decide("restore", None, BOBS, by="carol")),
+    },
+    ("hidden", NotPermitted): {
+        "erases-what-was-not-hidden": _erasure(version=ALICES),
+        "erase-relies-on-a-write": _erasure(hide=5),
+        "erase-relies-on-a-later-hide": _erasure(hide=99),
+        "erases-what-was-restored": _erasure(between=[lambda f: f.decide("restore", None, BOBS)]),
+    },
+    ("grace", NotPermitted): {"erased-inside-grace": _erasure(grace=HOUR)},
+    ("overlap", NotPermitted): {
+        "erased-inside-a-longer-grace": _erasure(between=[_long_rule]),
+        "erased-after-shortening-a-grace": _erasure(before=[_long_rule, lambda f: f.rule("long", "team", "bob")]),
+        "erased-after-ending-a-rule": _erasure(before=[_long_rule, lambda f: f.sign("end-rule", EndRule(7))]),
+    },
+    ("hold", NotPermitted): {
+        "erased-under-a-hold": _erasure(between=[lambda f: f.hold("team")]),
+        "erased-under-the-second-hold": _erasure(
+            before=[lambda f: f.hold("team"), lambda f: f.hold(None), lambda f: f.sign("release", Release(7))]
+        ),
+    },
+    ("release", BadInput): {
+        "releases-a-grant": lambda f: f.sign("release", Release(1)),
+        "ends-a-later-rule": lambda f: f.sign("end-rule", EndRule(7)),
+    },
+    ("closing", BadInput): {
+        "closes-with-a-false-digest": lambda f: f.sign("close", f.closing(digest=bytes(32))),
+        "closes-at-a-false-size": lambda f: f.sign("close", f.closing(size=5)),
+        "closes-the-future": lambda f: f.sign("close", f.closing(at=BOUNDED_END - 1)),
+    },
+}
+
 _CASES = {
     ("format", None): {
         "junk-leaf": lambda f: Raw(b"junk"),
@@ -342,4 +456,8 @@ _CASES = {
         "rotation-to-used-key": lambda f: f.sign("rotate", Rotate.endorse(f.origin, _log_key(f), _log_key(f).public)),
     },
 }
-CASES = {name: Case(*kind, build) for kind, builds in _CASES.items() for name, build in builds.items()}
+CASES = {
+    name: Case(*kind, build)
+    for kind, builds in (*_CASES.items(), *_FORGETTING.items())
+    for name, build in builds.items()
+}

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ log_option = click.option("--log", metavar="DIR|URL", envvar="TLOG_LOG", show_en
 policy_option = click.option(
     "--policy", metavar="FILE", envvar="TLOG_POLICY", show_envvar=True, help="Trusted keys.  [default: DIR/policy]"
 )
+secret_option = click.option(
+    "--secret", metavar="FILE", envvar="TLOG_SECRET", show_envvar=True, help="The team's secret, for private memory."
+)
 at_option = click.option("--at", metavar="T", help="As the log knew it then: RFC 3339, a date, '3d ago', or @SIZE.")
 valid_at_option = click.option("--valid-at", metavar="T", help="What held in the world then.  [default: --at]")
 yes_option = click.option("--yes", is_flag=True, help="Go ahead without asking.")
@@ -43,6 +47,7 @@ class Target:
     writer: str
     gossip: tuple[str, ...]
     monitor: tuple[str, ...]
+    secret: str | None = None
 
     def open(self, *, from_monitor: bool = False) -> Log:
         """Use it in `with`, and print afterwards: closing it can still bring word of a fork."""
@@ -56,6 +61,7 @@ class Target:
             gossip=self.gossip,
             monitor=self.monitor,
             from_monitor=from_monitor,
+            secret=False if self.secret == "none" else self.secret,
             create=False,
         )
 
@@ -64,8 +70,10 @@ def client_options(command: Function) -> Function:
     """Adds the options of every command that uses a log. The command gets `target` and `as_json`."""
 
     @functools.wraps(command)
-    def with_target(log: str, policy: str, writer: str, gossip: tuple[str], monitor: tuple[str], **rest: Any) -> Any:
-        return command(target=Target(log, policy, writer, gossip, monitor), **rest)
+    def with_target(
+        log: str, policy: str, writer: str, gossip: tuple[str], monitor: tuple[str], secret: str, **rest: Any
+    ) -> Any:
+        return command(target=Target(log, policy, writer, gossip, monitor, secret), **rest)
 
     def option(name: str, variable: str, *names: str, **settings: Any) -> Callable[[Function], Function]:
         return click.option(name, *names, envvar=variable, show_envvar=True, **settings)
@@ -76,6 +84,7 @@ def client_options(command: Function) -> Function:
         option("--as", "TLOG_WRITER", "writer", metavar="NAME", default=ADMIN, show_default=True, help="Who signs."),
         option("--gossip", "TLOG_GOSSIP", metavar="URL", multiple=True, help="A gossip node to tell each head."),
         option("--monitor", "TLOG_MONITOR", metavar="URL", multiple=True, help="A monitor to check each answer."),
+        secret_option,
         json_option,
     )(with_target)
 
@@ -92,6 +101,12 @@ def policy_of(policy: str | None, log: str | None) -> Path:
     if log and not is_url(log):
         return Path(log) / "policy"
     raise BadInput("name the keys that you trust with --policy FILE, or set TLOG_POLICY")
+
+
+def check_writable(path: str, what: str) -> None:
+    """Before an entry is appended: a file that cannot be saved afterwards would leave the job half done."""
+    if Path(path).is_dir() or not os.access(path if Path(path).exists() else Path(path).parent, os.W_OK):
+        raise BadInput(f"cannot write {what} to {path}, so nothing was written")
 
 
 def say(*lines: str, err: bool = False) -> None:

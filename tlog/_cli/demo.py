@@ -99,7 +99,7 @@ class _Demo:
         done = subprocess.run(command("tlog-monitor", *args), capture_output=True, env=environment(), check=False)
         with self._client("admin", url) as admin:
             size = admin.head().size
-        passed = done.returncode == 0 and _audited(json.loads(done.stdout)) == size
+        passed = done.returncode == 0 and json.loads(done.stdout)["logs"][0]["audited_size"] == size
         self._check(
             passed, f"A monitor fetched {count(size, 'entry', 'entries')}, rebuilt the root, and found no rule broken."
         )

@@ -1,12 +1,12 @@
 """What `--json` prints. Scripts depend on these fields, so they may be added to but never changed."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from tlog._client.receipt import Receipt
 from tlog._memory import times
 from tlog._memory.verified import Verified
-from tlog._memory.versions import Memory, Version
+from tlog._memory.versions import Decision, Memory, Version
 from tlog._standards.text import to_base64
 
 Document = dict[str, Any]
@@ -26,9 +26,25 @@ def receipt(made: Receipt) -> Document:
     }
 
 
+def fields(record: object) -> Document:
+    """A result's public fields, with times in RFC 3339 and durations in seconds."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Decision):
+            return fields(value)
+        return (
+            time(value)
+            if isinstance(value, datetime)
+            else value.total_seconds()
+            if isinstance(value, timedelta)
+            else value
+        )
+
+    return {name: plain(value) for name, value in vars(record).items() if not name.startswith("_")}
+
+
 def version(shown: Version) -> Document:
-    document = {name: value for name, value in vars(shown).items() if name not in ("data", "value")}
-    document |= {name: time(value) for name, value in document.items() if isinstance(value, datetime)}
+    document = {name: value for name, value in fields(shown).items() if name not in ("data", "value")}
     if shown.data is not None:
         document |= (
             {"value_base64": to_base64(shown.data)} if isinstance(shown.value, bytes) else {"value": shown.value}
@@ -43,10 +59,10 @@ def memory(shown: Memory) -> Document:
 
 def verified(proved: Verified) -> Document:
     of_receipt = ("index", "entry_kind", "writer", "logged_at")
-    common = ("kind", "origin", "head_size", "witnesses")
-    fields = {name: time(value) if isinstance(value, datetime) else value for name, value in vars(proved).items()}
+    everything = fields(proved) | {"blinded": proved.blinded}
     if proved.kind == "receipt":
-        document = {name: fields[name] for name in (*common, *of_receipt)}
+        common = ("kind", "origin", "head_size", "witnesses", "monitors", "blinded")
+        document = {name: everything[name] for name in (*common, *of_receipt)}
         return document | {"versions": [version(one) for one in proved.versions]}
-    document = {name: value for name, value in fields.items() if name not in (*of_receipt, "versions")}
+    document = {name: value for name, value in everything.items() if name not in (*of_receipt, "versions")}
     return document | {"memories": [memory(one) for one in proved.memories]}

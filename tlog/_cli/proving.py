@@ -18,6 +18,7 @@ from tlog._cli.common import (
     policy_option,
     report,
     say,
+    secret_option,
     valid_at_option,
 )
 from tlog._client import offline
@@ -74,6 +75,7 @@ def compare(head_file: str, out: str | None, target: Target, as_json: bool) -> i
 @click.option("--prefix", metavar="P", help="Every key under this prefix; '' is the whole memory.")
 @click.option("--out", metavar="FILE", required=True, help="Where to save the evidence.")
 @click.option("--no-values", is_flag=True, help="Show who wrote which key, and when, but not what.")
+@click.option("--disclose", metavar="KEY", multiple=True, help="Show the values of these keys only.")
 @at_option
 @valid_at_option
 @from_monitor_option
@@ -83,6 +85,7 @@ def prove(
     prefix: str | None,
     out: str,
     no_values: bool,
+    disclose: tuple[str, ...],
     at: str | None,
     valid_at: str | None,
     from_monitor: bool,
@@ -91,7 +94,9 @@ def prove(
 ) -> None:
     """Save evidence of what a key or a prefix contained, or did not."""
     with target.open(from_monitor=from_monitor) as log:
-        evidence = log.prove(key, prefix=prefix, at=at, valid_at=valid_at, values=not no_values)
+        evidence = log.prove(
+            key, prefix=prefix, at=at, valid_at=valid_at, values=False if no_values else disclose or True
+        )
     evidence.save(out)
     report(as_json, documents.verified(evidence.proves) | {"file": out}, *explain(evidence.proves), f"Saved in {out}.")
 
@@ -100,12 +105,27 @@ def prove(
 @click.argument("file")
 @click.option("--key", metavar="KEY", help="Fail unless the file is about this key.")
 @click.option("--content", metavar="FILE", help="Fail unless the file proves a value with exactly these bytes.")
+@secret_option
 @policy_option
 @log_option
 @json_option
-def verify(file: str, key: str | None, content: str | None, policy: str | None, log: str | None, as_json: bool) -> None:
-    """Check a receipt or an evidence file, offline, and say what it proves."""
-    proved = offline.verify(file, policy=policy_of(policy, log), key=key, content=Path(content) if content else None)
+def verify(
+    file: str,
+    key: str | None,
+    content: str | None,
+    secret: str | None,
+    policy: str | None,
+    log: str | None,
+    as_json: bool,
+) -> None:
+    """Check a receipt, an evidence file or an erasure certificate, offline, and say what it proves."""
+    proved = offline.verify(
+        file,
+        policy=policy_of(policy, log),
+        key=key,
+        content=Path(content) if content else None,
+        secret=None if secret == "none" else secret,
+    )
     if as_json:
         emit(documents.verified(proved))
     else:

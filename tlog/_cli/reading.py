@@ -47,9 +47,13 @@ def get(
     """Print a key's value exactly. Exits 1 if it has none, or if writers disagree."""
     with target.open(from_monitor=from_monitor) as log:
         memory = log.get(key, at=at, valid_at=valid_at, writers=writers or None)
+    return print_memory(memory, as_json, values=not from_monitor)
+
+
+def print_memory(memory: Memory, as_json: bool, *, values: bool = True) -> int:
     if as_json:
         emit(documents.memory(memory))
-    elif from_monitor:
+    elif not values:
         _list([memory])
     else:
         if memory.conflict:
@@ -152,7 +156,7 @@ def diff(
 
 def preview(version: Version) -> str:
     if version.data is None:
-        return "" if version.status == "live" else f"({version.status})"
+        return "" if version.status == "live" else f"({version._fate})"
     if isinstance(version.value, bytes):
         return f"({len(version.data):,} bytes)"
     text = version.data[: 4 * _PREVIEW].decode(errors="ignore")
@@ -179,7 +183,7 @@ def _print_value(version: Version) -> None:
 def _list(memories: list[Memory]) -> None:
     def row(memory: Memory) -> tuple[str, ...]:
         notes = [remark for version in memory.versions for remark in remarks(version)]
-        notes += [version.status for version in memory.versions if version.status != "live"]
+        notes += [version._fate for version in memory.versions if version.status != "live"]
         return (
             memory.key,
             ",".join(version.ref for version in memory.versions),

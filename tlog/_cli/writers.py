@@ -6,6 +6,7 @@ from tlog import _limits
 from tlog._cli import documents
 from tlog._cli.common import Target, client_options, emit, json_option, report, say, table
 from tlog._client.home import Home
+from tlog._client.secret import make_secret
 from tlog._client.transport import Remote
 from tlog._errors import BadInput
 from tlog._memory import names, times
@@ -23,6 +24,15 @@ def keygen(name: str, new: bool, as_json: bool) -> None:
         say(f"the old key is now {old}", err=True)
     public = names.public_key_text(home.key(name, create=True).public)
     report(as_json, {"name": name, "public_key": public, "file": str(home.key_path(name))}, public)
+
+
+@click.command(epilog="Example: tlog secret team.secret")
+@click.argument("file")
+@json_option
+def secret(file: str, as_json: bool) -> None:
+    """Make a team secret, which blinds keys and encrypts values for those who give it as --secret."""
+    make_secret(file)
+    report(as_json, {"file": file}, f"made {file}: back it up, and give it to the team but not to the log's operator")
 
 
 @click.command(epilog="Example: tlog grant planner $(tlog keygen planner) --role write --role read --prefix user")

@@ -5,14 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import click
 
 from tlog import _limits
 from tlog._cli import documents
-from tlog._cli.common import Target, client_options, count, options, report, say
+from tlog._cli.common import Target, check_writable, client_options, count, options, report, say
 from tlog._client.log import Log
 from tlog._client.receipt import Receipt
 from tlog._errors import BadInput, NotFound, NotPermitted, Unavailable
@@ -89,8 +88,8 @@ def _write(
     as_json: bool,
     **given: Any,
 ) -> None:
-    if out and (Path(out).is_dir() or not os.access(out if Path(out).exists() else Path(out).parent, os.W_OK)):
-        raise BadInput(f"cannot write the receipt to {out}, so nothing was written")
+    if out:
+        check_writable(out, "the receipt")
     with target.open() as log:
         receipt = send(log, metadata=None if metadata is None else _json(metadata, "--metadata"), **given)
         if out:

@@ -1,6 +1,6 @@
 """An admin's entries: grants, revokes, upgrades and new log keys."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tlog._client.reading import Reading, prefixes_of
@@ -8,6 +8,7 @@ from tlog._client.receipt import Receipt
 from tlog._client.sending import Sender
 from tlog._errors import BadInput, NotFound
 from tlog._memory import codec, names
+from tlog._memory.content import Content
 from tlog._memory.entries import Details, Grant, Revoke, read_details
 
 
@@ -48,7 +49,10 @@ class Admin:
         scopes = [prefixes_of(prefix) for prefix in _listed(prefixes)]
         if not all(scopes):  # an unset shell variable must not widen a grant to every key
             raise BadInput("a prefix is empty; to grant every key, give no prefix")
-        listed = tuple(sorted(set(_listed(roles)))), tuple(sorted({scope[0] for scope in scopes}))
+        listed = (
+            tuple(sorted(set(_listed(roles)))),
+            tuple(sorted({self._reading.connection.veil.blind(scope[0]) for scope in scopes})),
+        )
         return self.append("grant", Grant(name, names.parse_public_key(codec.text(public_key, "a key")), *listed))
 
     def revoke(self, name: str, grants: Iterable[int] | None) -> Receipt:
@@ -61,10 +65,12 @@ class Admin:
             raise NotFound(f"{name!r} has no {which} in force: see `tlog writers`")
         return self.append("revoke", Revoke(tuple(sorted(chosen))))
 
-    def append(self, kind: str, details: Details) -> Receipt:
+    def append(self, kind: str, details: Details, contents: Sequence[Content] = ()) -> Receipt:
         read_details(kind, tuple(details))
         sender = self._sender
-        return sender.until_accepted(lambda: sender.deliver(sender.sign(kind, sender.grant_for("admin"), details)))
+        return sender.until_accepted(
+            lambda: sender.deliver(sender.sign(kind, sender.grant_for("admin"), details, (), contents))
+        )
 
 
 def _listed(given: Iterable[str]) -> list[str]:

@@ -4,15 +4,17 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tlog._client.home import Home
 from tlog._client.monitors import Monitor
+from tlog._client.secret import read_secret
 from tlog._client.transport import Remote, Transport
 from tlog._client.trust import Trust
 from tlog._errors import BadInput, VerificationFailed
 from tlog._memory import names
 from tlog._memory.entries import DEFAULT_SKEW, Entry
+from tlog._memory.sealing import Veil, veil_of
 from tlog._standards.ed25519 import PrivateKey
 from tlog._system import files
 from tlog._system.http import is_url, normal_url
@@ -53,9 +55,12 @@ class Connection:
         gossip: Sequence[str] = (),
         monitors: Sequence[str] = (),
         timeout: float = 30.0,
+        secret: files.StrPath | Literal[False] | None = None,
     ) -> None:
         self.writer, self.home, self.timeout = names.check_writer(writer), home, timeout
         self.grants: dict[int, Entry] = {}  # genesis and grant entries that have been proved
+        self.secret = read_secret(secret) if secret else None
+        self._clear_on_purpose = secret is False
         self.engine: Engine | None = None
         self.log: Transport
         with ExitStack() as on_failure:
@@ -74,6 +79,7 @@ class Connection:
                 self.origin = self.engine.origin
             if not (keys := self.policy.log_keys(self.origin)):
                 raise VerificationFailed(f"this is the log {self.origin}, which the policy does not name")
+            self.veil = veil_of(self.secret, self.origin)
             self.monitors = [self.monitor(url) for url in monitors]
             folder = home.memory_of(self.origin, keys, self.log.rotations)
             self.trust = Trust(self.policy, self.origin, folder, self.log, gossip, cached=self.engine is None)
@@ -82,6 +88,19 @@ class Connection:
     @cached_property
     def key(self) -> PrivateKey:
         return self.home.key(self.writer)
+
+    @cached_property
+    def writing_veil(self) -> Veil:
+        """A name written in the clear stays for good, so a writer that has used a secret cannot drop it by accident."""
+        marker = self.trust.folder / f"private-{self.key.public.hex()[:16]}"
+        if self.secret and not files.exists(marker):
+            files.write(marker, b"")
+        elif not self.secret and not self._clear_on_purpose and files.exists(marker):
+            raise BadInput(
+                f"{self.writer!r} has written to this log with a secret, and has none now. Give it; "
+                "or to write in the clear, give --secret none (in Python, secret=False)"
+            )
+        return self.veil
 
     def monitor(self, url: str) -> Monitor:
         return Monitor(url, self.policy, self.origin, lambda: self.key, self.timeout)

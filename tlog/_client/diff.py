@@ -3,13 +3,12 @@
 import difflib
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tlog._client.reading import Moment, Reading
-from tlog._memory import wire
-from tlog._memory.names import Ref
+from tlog._memory import times, wire
 from tlog._memory.query import Query
-from tlog._memory.versions import Version
+from tlog._memory.versions import Memory, Version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,26 +43,29 @@ def text_lines(version: Version) -> list[str] | None:
 
 def diff(reading: Reading, prefixes: tuple[str, ...], start: Moment, end: Moment) -> list[Difference]:
     """Both listings come without values; only the versions that differ are fetched whole."""
-    sides: list[dict[str, tuple[Version, ...]]] = []
+    sides: list[dict[str, Memory]] = []
     for moment in (start, end):
         pages = reading.pages(Query("prefix", prefixes=prefixes), moment, wire.NOTHING)
-        sides.append({memory.key: memory.versions for page in pages for memory in page.memories()})
+        sides.append({memory.key: memory for page in pages for memory in page.memories()})
 
-    def whole(version: Version) -> Version:
-        if reading.mirror:
-            return version
-        full = reading.version(Ref.parse(version.ref), (version.key,))
-        return replace(full, valid_to=version.valid_to, retracted_by=version.retracted_by)
+    def whole(memory: Memory | None) -> tuple[Version, ...]:
+        if memory is None or reading.mirror:
+            return memory.versions if memory else ()
+        return reading.memory(memory.key, Moment(memory.size, None, times.to_micros(memory.valid_at))).versions
 
     differences = []
-    for key in sorted(sides[0].keys() | sides[1].keys()):
-        before, after = (side.get(key, ()) for side in sides)
-        if [version.ref for version in before] != [version.ref for version in after]:
-            change = "changed" if before and after else "added" if after else "removed"
-            differences.append(
-                Difference(key=key, change=change, before=tuple(map(whole, before)), after=tuple(map(whole, after)))
-            )
-    return differences
+    for key in sides[0].keys() | sides[1].keys():
+        old, new = (side.get(key) for side in sides)
+        if not old or not new or _outline(old) != _outline(new):
+            before, after = whole(old), whole(new)
+            name = next((version.key for version in (*after, *before) if version.key != key), key)
+            change = "changed" if old and new else "added" if new else "removed"
+            differences.append(Difference(key=name, change=change, before=before, after=after))
+    return sorted(differences, key=lambda difference: difference.key)
+
+
+def _outline(memory: Memory) -> list[tuple[str, bool]]:
+    return [(version.ref, version.hidden is None) for version in memory.versions]
 
 
 def _shown(versions: tuple[Version, ...]) -> list[str]:
@@ -76,5 +78,5 @@ def _shown(versions: tuple[Version, ...]) -> list[str]:
         elif version.data is not None:
             shown.append(f"({len(version.data):,} bytes, SHA-256 {version.sha256})")
         else:
-            shown.append("(value not shown)" if version.status == "live" else f"({version.status})")
+            shown.append("(value not shown)" if version.status == "live" else f"({version._fate})")
     return shown

@@ -48,8 +48,8 @@ class Draft:
 
     @property
     def item_bytes(self) -> int:
-        """The most that its change can take."""
-        return len(self.key.encode()) + 80 + 13 * len(self.derived_from)
+        """The most that its change can take, with its key blinded or not."""
+        return max(len(self.key.encode()), 24 * (self.key.count("/") + 1)) + 80 + 13 * len(self.derived_from)
 
     @property
     def content_bytes(self) -> int:

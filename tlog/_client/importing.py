@@ -1,7 +1,7 @@
 """Importing a file: all of it is checked before any is written, and an interrupted import resumes."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
@@ -12,7 +12,6 @@ from tlog import _limits
 from tlog._client.drafts import Draft
 from tlog._client.import_file import read_rows
 from tlog._client.outbox import without_values
-from tlog._client.sending import Sender
 from tlog._client.writing import Writing
 from tlog._errors import NotPermitted
 from tlog._memory import codec
@@ -64,7 +63,6 @@ class _Place:
 
 def import_file(
     writing: Writing,
-    sender: Sender,
     folder: Path,
     path: files.StrPath,
     progress: Progress | None,
@@ -75,14 +73,14 @@ def import_file(
     """`folder` is where the place of each import is kept. With `again`, a finished import starts over."""
     with files.explained("copy the file to import"), tempfile.TemporaryFile() as copy:
         name = _copy(path, copy)  # what was checked is what gets written, even if the file changes meanwhile
-        total = sum(1 for _ in _granted(sender, copy, str(path), replace))
+        total = sum(1 for _ in _granted(writing, copy, str(path), replace))
         files.make_folder(folder)
         with files.locked(folder / f"{name}.lock", busy=f"{path} is being imported by another process"):
             place = _Place(folder / name)
             if again and place.done == total:
                 place.done = 0
             first, beside = place.done, 0
-            for batch in _batches(islice(_granted(sender, copy, str(path), replace), first, None), place):
+            for batch in _batches(islice(_granted(writing, copy, str(path), replace), first, None), place):
                 if progress:
                     progress(place.done, total)
                 beside += len(writing.write(batch, place).beside)
@@ -91,6 +89,17 @@ def import_file(
     if progress:
         progress(total, total)
     return Imported(rows=total, written=total - first, beside=beside)
+
+
+def drop_landed(folder: Path, commitments: Set[bytes]) -> None:
+    """Move on each interrupted import whose kept write is known to have landed, and so drop its salts and openings."""
+    for path in folder.glob("?" * 64):
+        with files.locked(folder / f"{path.name}.lock", busy="an import is under way: run it again once that ends"):
+            place = _Place(path)
+            if place.kept and any(content.commitment() in commitments for content in place.kept.contents):
+                place.done += len(place.kept.items)
+                place.save()
+            files.remove_drafts(folder)
 
 
 def _copy(path: files.StrPath, copy: IO[bytes]) -> str:
@@ -102,11 +111,11 @@ def _copy(path: files.StrPath, copy: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _granted(sender: Sender, file: IO[bytes], name: str, replace: bool) -> Iterator[tuple[int, Draft]]:
+def _granted(writing: Writing, file: IO[bytes], name: str, replace: bool) -> Iterator[tuple[int, Draft]]:
     """Each row, with the grant that it will be written under."""
     for number, draft in read_rows(file, name, replace=replace):
         try:
-            yield sender.grant_for("write", [draft.key]), draft
+            yield writing.grant_for([draft]), draft
         except NotPermitted as error:
             raise NotPermitted(f"{name}, line {number}: {error}", code=error.code) from None
 

@@ -1,16 +1,19 @@
 """`tlog.Log`: the public face of the client. Each method checks its arguments and hands over to one module."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, Unpack
 
-from tlog._client import diff, importing, prov_json, provenance, proving, revert
+from tlog._client import departures, diff, importing, prov_json, provenance, proving, revert
 from tlog._client.admin import Admin, Writer
 from tlog._client.batch import Batch
 from tlog._client.drafts import DeleteOptions, PutOptions, Source, draft_delete, draft_put, refs_of
+from tlog._client.forgetting import Forgetting
+from tlog._client.log_forgetting import ForgettingMethods
 from tlog._client.marking import Marking
 from tlog._client.reading import Moment, Reading, prefixes_of, writers_of
 from tlog._client.receipt import Receipt
+from tlog._client.retention import Retention
 from tlog._client.sending import Sender
 from tlog._client.writing import Writing
 from tlog._errors import BadInput
@@ -40,7 +43,7 @@ class Listing(list[Memory]):
     size: int
 
 
-class Log:
+class Log(ForgettingMethods):
     """A verifying client, made by `tlog.open`. It is safe to share between threads.
 
     Times are datetimes, dates or strings (RFC 3339, `3d ago`). `at` is when the log knew, and can be `"@N"`: when it
@@ -53,6 +56,8 @@ class Log:
         self._writing = Writing(reading, self._sender)
         self._marking = Marking(reading, self._sender)
         self._admin = Admin(reading, self._sender)
+        self._retention = Retention(reading, self._admin)
+        self._forgetting = Forgetting(reading, self._sender)
 
     @property
     def writer(self) -> str:
@@ -90,7 +95,7 @@ class Log:
     ) -> importing.Imported:
         """Import JSON Lines, resuming where an earlier run stopped. `progress` gets the rows done and in all."""
         folder = self._connection.trust.folder / "imports"
-        return importing.import_file(self._writing, self._sender, folder, path, progress, replace=replace, again=again)
+        return importing.import_file(self._writing, folder, path, progress, replace=replace, again=again)
 
     # Reading
 
@@ -154,13 +159,18 @@ class Log:
         prefix: str | None = None,
         at: When | None = None,
         valid_at: When | None = None,
-        values: bool = True,
+        values: bool | Collection[str] = True,
     ) -> proving.Evidence:
-        """Evidence of what one key, or every key under a prefix, contained. The prefix `""` is the whole memory."""
+        """Evidence of what one key, or every key under a prefix, contained. The prefix `""` is the whole memory.
+
+        `values` can list the keys whose values are to be shown; private ones are then readable without the secret.
+        """
         if (key is None) == (prefix is None):
             raise BadInput("give a key or a prefix to prove, and not both")
         query = Query("prefix", prefixes=prefixes_of(prefix)) if key is None else Query("key", key)
-        return proving.prove(self._reading, query, Moment.of(at, valid_at), values)
+        return proving.prove(
+            self._reading, query, Moment.of(at, valid_at), [values] if isinstance(values, str) else values
+        )
 
     # Provenance
 
@@ -171,6 +181,12 @@ class Log:
     def trace(self, ref: Source) -> provenance.Trace:
         """What a version came from, and what was derived from it."""
         return provenance.trace(self._reading, _one(ref))
+
+    def departures(
+        self, key: str, *, archive: Sequence[str] = (), pending: str | bytes | None = None
+    ) -> departures.Departures:
+        """Each sentence that left a key, and what trace of it remains. With `pending`, those that would leave."""
+        return departures.departures(self, key, archive=archive, pending=pending)
 
     def contradict(self, first: Source, second: Source) -> Receipt:
         """Record that two versions cannot both hold. Both stay, and whatever derives from both is flagged."""
@@ -264,6 +280,7 @@ def _listing(pages: Iterator[Page]) -> Listing:
     for page in pages:
         listing.size = page.statement.size
         listing.extend(page.memories())
+    listing.sort(key=lambda memory: memory.key)  # private names come in the order of their blinded keys
     return listing
 
 

@@ -1,4 +1,4 @@
-"""Entries that name versions: retract, reinstate, extend and contradict."""
+"""Entries that name versions: retract, reinstate, extend, contradict and recall."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -33,6 +33,13 @@ class Marking:
             raise BadInput("a contradiction is between two different versions")
         return self._append("contradict", Contradict(*refs), [], refs)
 
+    def recall(self, key: str, refs: list[Ref]) -> Receipt:
+        sender, items = self._sender, [codec.pack(Target(ref)) for ref in refs[-_limits.ITEMS :]]
+        keys = [self._reading.connection.veil.blind(key)]
+        return sender.until_accepted(
+            lambda: sender.deliver(sender.sign("recall", sender.grant_for("read", keys), Items.of(items), items))
+        )
+
     def _append(self, kind: str, details: Details, items: list[bytes], refs: list[Ref]) -> Receipt:
         def attempt() -> Receipt:
             submission = self._sender.sign(kind, self._grant(kind, refs), details, items, seen=refs[-1].entry + 1)
@@ -50,5 +57,7 @@ class Marking:
         scope = self._reading.readable()
         for ref in refs:
             with suppress(NotPermitted, NotFound):
-                return self._sender.grant_for("write", [self._reading.version(ref, scope, NOW, wire.NOTHING).key])
+                return self._sender.grant_for(
+                    "write", [self._reading.version(ref, scope, NOW, wire.NOTHING).logged_key]
+                )
         return self._sender.grant_for("write")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from tlog._client.connection import ADMIN, Connection, create_log
 from tlog._client.home import Home
@@ -19,6 +19,7 @@ class OpenOptions(TypedDict, total=False):
     gossip: str | Sequence[str] | None
     monitor: str | Sequence[str] | None
     from_monitor: bool
+    secret: files.StrPath | Literal[False] | None
     home: files.StrPath | None
     create: bool
     timeout: float
@@ -31,6 +32,7 @@ def open(log: files.StrPath, writer: str = ADMIN, **options: Unpack[OpenOptions]
     gossip        gossip nodes to tell each head that this client sees
     monitor       monitors that must agree with every answer
     from_monitor  read from the monitor's mirror, without values, and not from the log
+    secret        the file of the team's secret, which blinds keys and encrypts values before they leave
     home          where private keys and remembered heads are kept; default $TLOG_HOME, or the platform's data folder
     create        for a folder: make the log, and enrol the writer to write and read, on first use; default True
     timeout       seconds for each HTTP request; default 30
@@ -46,6 +48,7 @@ def _open(
     gossip: str | Sequence[str] | None = None,
     monitor: str | Sequence[str] | None = None,
     from_monitor: bool = False,
+    secret: files.StrPath | Literal[False] | None = None,
     home: files.StrPath | None = None,
     create: bool = True,
     timeout: float = 30.0,
@@ -58,7 +61,9 @@ def _open(
     create = create and not (isinstance(target, str) and is_url(target))
     if create and policy is None:  # a policy can only name a log that exists already
         create_log(target, keys)
-    connection = Connection(target, writer, policy, keys, gossip=_urls(gossip), monitors=monitors, timeout=timeout)
+    connection = Connection(
+        target, writer, policy, keys, gossip=_urls(gossip), monitors=monitors, timeout=timeout, secret=secret
+    )
     with ExitStack() as on_failure:
         on_failure.callback(connection.close)
         if create:

@@ -1,7 +1,7 @@
 """Signed writes whose outcome is not known, kept so that a retry sends the same bytes and cannot write twice."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Protocol
 from tlog._client.drafts import Draft
 from tlog._errors import BadInput
 from tlog._memory.items import Change
+from tlog._memory.sealing import Veil
 from tlog._memory.submission import Submission
 from tlog._system import clock, files
 
@@ -35,8 +36,8 @@ def without_values(submission: Submission) -> Submission:
 class OutboxSlot:
     """The journal of an ordinary call, filed by what the call asks for. It costs a disk write only on failure."""
 
-    def __init__(self, folder: Path, writer: str, drafts: Sequence[Draft]) -> None:
-        self._folder, self._writer, self._drafts = folder, writer, drafts
+    def __init__(self, folder: Path, writer: str, drafts: Sequence[Draft], veil: Veil) -> None:
+        self._folder, self._writer, self._drafts, self._veil = folder, writer, drafts, veil
         self._used = False
 
     def load(self, *, retry: bool = True) -> Submission | None:
@@ -46,7 +47,7 @@ class OutboxSlot:
         for path in list(self._folder.glob("*.write")) if os.access(self._folder, os.F_OK) else ():
             with suppress(BadInput, FileNotFoundError):  # another process may be settling it
                 kept = Submission.parse(files.read(path))
-                overtaken = {Change.parse(item).key for item in kept.items} & {draft.key for draft in self._drafts}
+                overtaken = {Change.parse(item).key for item in kept.items} & set(self._keys())
                 expired = path.stat().st_mtime < clock.seconds() - _KEPT_SECONDS
                 if retry and path == self._path() and not expired:
                     found, self._used = kept, True
@@ -66,6 +67,19 @@ class OutboxSlot:
             self._path().unlink(missing_ok=True)
             files.sync_folder(self._folder)
 
+    def _keys(self) -> list[str]:
+        return [self._veil.blind(draft.key) for draft in self._drafts]
+
     def _path(self) -> Path:
-        intent = b"".join(draft.intent() for draft in self._drafts) + self._writer.encode()
+        intent = b"".join(draft.intent() for draft in self._drafts) + "\n".join([self._writer, *self._keys()]).encode()
         return self._folder / f"{sha256(intent).hexdigest()[:32]}.write"
+
+
+def drop(folder: Path, commitments: Set[bytes], keys: Set[str]) -> None:
+    """Remove each kept write that has one of these commitments, or changes one of these keys."""
+    for path in list(folder.glob("*.write")):
+        with suppress(BadInput):  # another process may be settling it
+            changes = map(Change.parse, Submission.parse(files.read(path)).items)
+            if any(change.commitment in commitments or change.key in keys for change in changes):
+                path.unlink(missing_ok=True)
+    files.remove_drafts(folder)

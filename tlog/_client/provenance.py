@@ -69,7 +69,7 @@ def _bare(lines: list[str]) -> list[str]:
 def _superseded_by(reading: Reading, version: Version) -> list[Version]:
     size, start = version.basis or Ref.parse(version.ref).entry, times.to_micros(version.valid_from)
     for valid in (start, max(start - 1, times.EARLIEST)):  # what came before may have been made to end just there
-        live = reading.memory(version.key, Moment(size, None, valid)).versions
+        live = reading.memory(version.logged_key, Moment(size, None, valid)).versions
         if replaced := [earlier for earlier in live if version.basis or earlier.writer == version.writer]:
             return replaced
     return []

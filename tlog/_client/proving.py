@@ -1,5 +1,6 @@
 """Making an evidence file."""
 
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -8,7 +9,9 @@ from tlog._errors import BadInput, NotFound, Unavailable, VerificationFailed
 from tlog._memory import wire
 from tlog._memory.answer import Page
 from tlog._memory.evidence import Sighting, encode_evidence, open_evidence
+from tlog._memory.names import Ref
 from tlog._memory.query import Query
+from tlog._memory.sealing import Veil
 from tlog._memory.verified import Verified, of_evidence
 from tlog._standards.note import Note
 from tlog._system import files
@@ -26,7 +29,7 @@ class Evidence:
         files.write(path, self._data)
 
 
-def prove(reading: Reading, query: Query, moment: Moment, values: bool) -> Evidence:
+def prove(reading: Reading, query: Query, moment: Moment, values: bool | Collection[str]) -> Evidence:
     """Without values there are no openings either: a value's bare hash would let anyone test a guess."""
     show = wire.VALUES if values and not reading.mirror else wire.NOTHING
     pages = list(reading.pages(query, moment, show))
@@ -37,8 +40,32 @@ def prove(reading: Reading, query: Query, moment: Moment, values: bool) -> Evide
             raise
         settled = moment._replace(at=pages[0].statement.at)  # a commit was under way at that moment
         pages = _with_quorum(reading, list(reading.pages(query, settled, show)))
-    data = encode_evidence(pages[0].proved.head, [page.answer for page in pages], _sighting(reading, pages[0]))
+    disclosed = _disclose(reading.connection.veil, pages, values)
+    answers = [page.answer for page in pages]
+    data = encode_evidence(pages[0].proved.head, answers, _sighting(reading, pages[0]), disclosed)
     return Evidence(of_evidence(open_evidence(data, reading.connection.policy)), data)
+
+
+def _disclose(veil: Veil, pages: list[Page], values: bool | Collection[str]) -> dict[Ref, bytes]:
+    """Drop the contents of the keys that were not chosen, and give the content key of each private one that stays."""
+    chosen = None if isinstance(values, bool) else {veil.blind(key): key for key in values}
+    versions = [version for page in pages for version in page.versions]
+    for stray in (chosen or {}).keys() - {version.logged_key for version in versions}:
+        raise BadInput(f"{(chosen or {})[stray]!r} has no version in this answer, so it cannot be disclosed")
+    disclosed = {}
+    for page in pages:
+        contents = page.answer.proofs.contents
+        shown = {Ref.parse(v.ref): v for v in page.versions if chosen is None or v.logged_key in chosen}
+        for ref, content in list(contents.items()):
+            if chosen is not None and ref not in shown:
+                del contents[ref]
+            elif (
+                ref in shown
+                and (key := veil.content_key(ref, content.salt))
+                and page.proved.version(ref).key != shown[ref].logged_key
+            ):
+                disclosed[ref] = key
+    return disclosed
 
 
 def _with_quorum(reading: Reading, pages: list[Page]) -> list[Page]:

@@ -62,14 +62,23 @@ class Reading:
     ) -> Iterator[Page]:
         """Every page of an answer, all under one head and at one size."""
         monitors = self.connection.monitors if monitored and not self.mirror else []
+        name, query = query.key, self._blinded(query)
         page = self._first_page(wire.Ask(query, *moment, show), monitors)
         while True:
-            yield page
+            yield page.named(name) if name and name != query.key else page
             said = page.statement
             if said.through is None:
                 return
             ask = wire.Ask(replace(query, after=said.through), said.size, None, said.valid, show)
             page = self._vouched(self._page(ask, page.proved.head), monitors)
+
+    def under_one_head(self, queries: Sequence[Query]) -> list[Page]:
+        """The one page of each query, all at the present size."""
+        first = next(self.pages(queries[0]))
+        asks = (
+            wire.Ask(self._blinded(query), first.statement.size, None, first.statement.valid) for query in queries[1:]
+        )
+        return [first, *(self._vouched(self._page(ask, first.proved.head), self.connection.monitors) for ask in asks)]
 
     def memory(self, key: str, moment: Moment = NOW, show: str = wire.VALUES, writers: tuple[str, ...] = ()) -> Memory:
         return next(self.pages(Query("key", key, writers=writers), moment, show)).memories()[0]
@@ -113,6 +122,15 @@ class Reading:
         if line is None:
             raise stale(f"the log answered from an old head: the monitor {monitor.url} knows of a later entry")
         return replace(page, answer=page.answer._replace(note=Note.parse(page.answer.note).with_lines([line]).encode()))
+
+    def _blinded(self, query: Query) -> Query:
+        if not self.connection.secret:
+            return query
+        blind = self.connection.veil.blind
+        # A grant's own prefixes are asked for as they are, and may be in the clear.
+        scoped = query.select in ("version", "derived", "named")
+        prefixes = query.prefixes if scoped else tuple(sorted(map(blind, query.prefixes)))
+        return replace(query, key=query.key and blind(query.key), prefixes=prefixes)
 
     def _first_page(self, ask: wire.Ask, monitors: Sequence[Monitor]) -> Page:
         least = max((monitor.audited_size() for monitor in monitors), default=0)
@@ -159,7 +177,7 @@ class Reading:
             raise VerificationFailed(f"the answer is from the log {head.origin}")
         if self.mirror:
             return open_answer(answer, head, replace(policy, monitors=(Party(self.mirror.url, self.mirror.key),)))
-        page = open_answer(answer, head, policy, self.connection.grants)
+        page = open_answer(answer, head, policy, self.connection.grants, self.connection.veil)
         if not page.by_log:
             raise VerificationFailed("the log did not sign its answer")
         return page
@@ -181,9 +199,11 @@ class Reading:
         if self.mirror:
             return page
         for row, version in zip(page.answer.rows, page.versions, strict=True):
+            if version.hidden or version.erased:
+                continue
             content = contents.get(row.ref)
             if content and content.value is None and ask.show == wire.VALUES and ask.query.select != "version":
-                one = wire.Ask(Query("version", prefixes=(version.key,), ref=row.ref), page.statement.size)
+                one = wire.Ask(Query("version", prefixes=(version.logged_key,), ref=row.ref), page.statement.size)
                 content = self._page(one, page.proved.head).answer.proofs.contents.get(row.ref)
                 fetched = True
             if content is None or (content.value is None and ask.show == wire.VALUES):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from tlog._errors import BadInput
-from tlog._memory.items import Change
 from tlog._memory.names import Ref
 from tlog._memory.proofs import Proofs
 from tlog._memory.receipt import encode_receipt, open_receipt
@@ -27,6 +26,7 @@ class Receipt:
     _proofs: Proofs = field(repr=False)
     _head: Head = field(repr=False)
     _policy: Policy = field(repr=False)
+    _names: tuple[str, ...] = field(default=(), repr=False)  # of a write's keys, as its caller gave them
 
     @property
     def ref(self) -> str:
@@ -36,8 +36,7 @@ class Receipt:
     @property
     def refs(self) -> dict[str, str]:
         """Each key that it changed, and the name of the new version."""
-        items = self._submission.items if self._submission.body.kind == "write" else ()
-        return {Change.parse(item).key: str(Ref(self.index, position)) for position, item in enumerate(items)}
+        return {name: str(Ref(self.index, position)) for position, name in enumerate(self._names)}
 
     def save(self, path: files.StrPath, *, key: str | None = None) -> None:
         """Write a file for `tlog verify`. It holds each value's hash, not the value. With `key`, it shows no other."""

@@ -1,16 +1,17 @@
 """Undoing a poisoned writer or activity by appending: first a plan, then the entries that carry it out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from tlog._client.known import KnownVersions, end_of
 from tlog._client.marking import Marking
 from tlog._client.provenance import descendants
 from tlog._client.reading import Moment, Reading
 from tlog._client.receipt import Receipt
 from tlog._memory import state, times, wire
-from tlog._memory.history import Fact, Mark, Span
+from tlog._memory.history import Mark
 from tlog._memory.items import Change, Target
 from tlog._memory.names import Ref
 from tlog._memory.query import Query
@@ -53,7 +54,7 @@ def plan(reading: Reading, writer: str | None, activity: str | None, start: int,
     gone = {**poisoned, **{ref: version for ref, version in remarked.items() if honest[ref].retracted}}
     back = {ref: version for ref, version in remarked.items() if version.retracted_by and not honest[ref].retracted}
     extend: list[tuple[Version, datetime | None]] = []
-    for key in sorted({version.key for version in (*gone.values(), *remarked.values())}):
+    for key in sorted({version.logged_key for version in (*gone.values(), *remarked.values())}):
         extend += _new_ends(reading, key, moment, gone.keys(), back.keys(), honest)
     return RevertPlan(
         retract=tuple(gone[ref] for ref in sorted(gone) if not gone[ref].retracted_by),
@@ -81,7 +82,11 @@ def _without_marks_of(reading: Reading, writer: str, start: int, moment: Moment)
     for page in reading.pages(Query("marks"), moment, wire.NOTHING):
         for row in page.answer.rows:
             entry, target = page.proved.target(row.ref)
-            if entry.body.writer == writer and entry.place >= start:
+            if (
+                entry.body.writer == writer
+                and entry.place >= start
+                and row.status in ("retract", "reinstate", "extend")
+            ):
                 touched.add(target.version)
             else:
                 others[target.version].append(Mark(*row.ref, entry.body.kind, target.valid_to))
@@ -97,7 +102,7 @@ def _new_ends(
     honest: dict[Ref, Standing],
 ) -> Iterator[tuple[Version, datetime | None]]:
     """A version that was made to end where a retracted one starts gets the end that it would have had without it."""
-    remaining = _Remaining()
+    remaining = KnownVersions()
     cuts = set()
     for page in reading.pages(Query("history", key), moment, wire.OPENINGS):
         for row, version in zip(page.answer.rows, page.versions, strict=True):
@@ -105,7 +110,7 @@ def _new_ends(
             if row.ref in gone or (version.retracted_by and row.ref not in back):
                 cuts |= {start} if row.ref in gone else set()
                 continue
-            end = now = times.to_micros(version.valid_to) if version.valid_to else times.NEVER
+            end = now = end_of(version)
             if row.ref in honest:
                 end = honest[row.ref].end(Change.parse(page.proved.item(row.ref)[1]).interval(start)[1])
             if end in cuts:
@@ -113,20 +118,4 @@ def _new_ends(
                 end = max(end, times.NEVER if after is None else after)
             if end != now:
                 yield version, None if end == times.NEVER else times.to_datetime(end)
-            remaining.facts.append(Fact(*row.ref, version.writer, 0, version.basis, start, end, ""))
-
-
-class _Remaining:
-    """One key's versions as they will stand after the revert. Implements `Versions`."""
-
-    def __init__(self) -> None:
-        self.facts: list[Fact] = []
-
-    def newest_first(self, key: str, size: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
-        return reversed(self.facts)
-
-    def marks(self, version: Ref, size: int) -> Sequence[Mark]:
-        return ()
-
-    def extended(self, key: str) -> Collection[int]:
-        return ()
+            remaining.add(version, end)

@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tlog import _limits
 from tlog._client.drafts import Draft
@@ -12,9 +13,10 @@ from tlog._client.receipt import Receipt
 from tlog._client.sending import Sender
 from tlog._errors import BadInput, NotPermitted
 from tlog._memory import codec, times, wire
-from tlog._memory.content import SALT_BYTES, Content
+from tlog._memory.content import SALT_BYTES
 from tlog._memory.entries import Items
 from tlog._memory.items import PUT, Change, check_items_size
+from tlog._memory.sealing import Veil
 from tlog._memory.submission import Submission, check_content_size
 from tlog._system import clock
 
@@ -32,7 +34,7 @@ class Writing:
         if not 1 <= len(drafts) <= _limits.ITEMS:
             raise BadInput(f"a write has 1 to {_limits.ITEMS} changes, not {len(drafts)}")
         check_content_size(sum(draft.content_bytes for draft in drafts))
-        outbox = OutboxSlot(self._outbox, self._connection.writer, drafts)
+        outbox = OutboxSlot(self._outbox, self._connection.writer, drafts, self._connection.veil)
         if journal:
             outbox.load(retry=False)
         slot = journal or outbox
@@ -40,7 +42,7 @@ class Writing:
 
         def attempt() -> Receipt:
             nonlocal kept
-            submission, kept = _with_values(kept, drafts) if kept else self._sign(drafts), None
+            submission, kept = _with_values(kept, drafts, self._connection.veil) if kept else self._sign(drafts), None
             slot.sending(submission)
             try:
                 receipt = self._sender.deliver(submission)
@@ -51,19 +53,29 @@ class Writing:
                 slot.unknown(submission)
                 raise
             slot.settled()
-            return receipt
+            return replace(receipt, _names=tuple(draft.key for draft in drafts))
 
         # "interval": the version that a change was to end at has started meanwhile.
         return self._sender.until_accepted(attempt, also="interval")
 
+    def grant_for(self, drafts: Sequence[Draft]) -> int:
+        return self._sender.grant_for("write", [self._connection.veil.blind(draft.key) for draft in drafts])
+
     def _sign(self, drafts: Sequence[Draft]) -> Submission:
-        grant = self._sender.grant_for("write", [draft.key for draft in drafts])
+        veil = self._connection.writing_veil
+        grant = self.grant_for(drafts)
         items, contents, seen = [], [], 1
         for draft in drafts:
             basis, valid_to = self._place(draft)
-            content = Content(secrets.token_bytes(SALT_BYTES), draft.opening, draft.value)
+            content = veil.seal(secrets.token_bytes(SALT_BYTES), draft.key, draft.opening, draft.value)
             change = Change(
-                draft.op, draft.key, content.commitment(), basis, draft.valid_from, valid_to, draft.derived_from
+                draft.op,
+                veil.blind(draft.key),
+                content.commitment(),
+                basis,
+                draft.valid_from,
+                valid_to,
+                draft.derived_from,
             )
             items.append(codec.pack(change))
             contents.append(content)
@@ -108,6 +120,8 @@ class Writing:
             )
 
 
-def _with_values(kept: Submission, drafts: Sequence[Draft]) -> Submission:
+def _with_values(kept: Submission, drafts: Sequence[Draft], veil: Veil) -> Submission:
+    """Sealing again under the same salt gives the same bytes."""
     pairs = zip(kept.contents, drafts, strict=True)
-    return kept._replace(contents=tuple(content._replace(value=draft.value) for content, draft in pairs))
+    values = ((old, veil.seal(old.salt, draft.key, draft.opening, draft.value).value) for old, draft in pairs)
+    return kept._replace(contents=tuple(old._replace(value=value) for old, value in values))

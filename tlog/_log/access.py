@@ -8,7 +8,9 @@ from tlog._memory.query import Query
 
 def check_query(authority: Authority, public_key: bytes, query: Query) -> None:
     name, held = _holder(authority, public_key)
-    if query.select == "authority" and (query.writers == (name,) or any("admin" in grant.roles for grant in held)):
+    if query.select == "authority" and (
+        query.writers == (name,) or any({"admin", "forget"} & set(grant.roles) for grant in held)
+    ):
         return  # even a revoked writer may learn where it stands
     readable = [grant for grant in held if "read" in grant.roles]
     if any(not grant.prefixes for grant in readable):

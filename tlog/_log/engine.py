@@ -2,8 +2,10 @@
 
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
+from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable
 from tlog._log.folder import Folder
 from tlog._log.publisher import COSIGNED, Publisher
@@ -35,6 +37,12 @@ class Engine(Reader):
         self.publisher = Publisher(database, policy) if witnessed else None
         self.sequencer = Sequencer(database, self.head_signers, self.publisher)
         self._reset()
+        self.finish_erasures()
+
+    def finish_erasures(self) -> None:
+        """Whatever a crash or a long reader left undone. It hardly waits, and a failure leaves it for next time."""
+        with suppress(Unavailable):
+            self.database.scrub(0.05)
 
     def head_signers(self, store: Store) -> list[Signer]:
         return self.folder.signers(self.origin, store.authority)
@@ -64,6 +72,8 @@ class Engine(Reader):
 
     def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
         self._freshen()
+        if ask.query.select == "named":  # its answer is an erasure certificate, so the bytes must be gone first
+            self.database.scrub(_limits.SCRUB_SECONDS)
         try:
             return super().ask(ask, public_key)
         except Unavailable as error:

@@ -1,6 +1,7 @@
 """Gathering the proofs that `tlog._memory.proofs.Proved` checks."""
 
-from tlog._memory.entries import Items
+from tlog import _limits
+from tlog._memory.entries import Decision, Listed, Reasoned
 from tlog._memory.names import Ref
 from tlog._memory.proofs import Proofs
 from tlog._standards.merkle import Tree
@@ -13,6 +14,7 @@ class Prover:
     def __init__(self, store: Store, size: int, room: int = 0) -> None:
         self.proofs = Proofs({}, {}, {})
         self._store, self._size, self._room = store, size, room
+        self._reasons_room = _limits.PAGE_REASONS_BYTES
         self._granted: set[int] = set()
         self._item_tree: tuple[int, Tree] | None = None
 
@@ -31,7 +33,9 @@ class Prover:
     def item(self, ref: Ref) -> None:
         """The item with its entry; or the entry alone, if its kind has no items."""
         self.entry(ref.entry)
-        if isinstance(listed := self._store.entry(ref.entry).body.details, Items):
+        if isinstance(listed := self._store.entry(ref.entry).body.details, Listed):
+            if isinstance(listed, Decision) and listed.rule is not None:
+                self.entry(listed.rule)
             if self._item_tree is None or self._item_tree[0] != ref.entry:
                 self._item_tree = ref.entry, self._store.item_tree(ref.entry)
             path = b"".join(self._item_tree[1].prove_inclusion(ref.position, listed.length))
@@ -41,3 +45,10 @@ class Prover:
         if content := self._store.content(ref, self._room):
             self.proofs.contents[ref] = content
             self._room -= len(content.value or b"")
+
+    def reason(self, index: int) -> None:
+        ref = Ref(index, 0)
+        wanted = ref not in self.proofs.contents and isinstance(self._store.entry(index).body.details, Reasoned)
+        if wanted and (content := self._store.content(ref, self._reasons_room)):
+            self.proofs.contents[ref] = content
+            self._reasons_room -= len(content.value or b"")

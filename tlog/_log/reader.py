@@ -9,7 +9,6 @@ from tlog._log.prover import Prover
 from tlog._memory import evaluate, times, wire
 from tlog._memory.answer import Answer
 from tlog._memory.entries import Rotate
-from tlog._memory.query import OF_ENTRIES
 from tlog._standards import tiles
 from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.fork import Link
@@ -103,7 +102,9 @@ class Reader:
         for row in rows:
             for ref in (row.ref, *row.marks):
                 prover.item(ref)
-            if ask.show != wire.NOTHING and ask.query.select not in OF_ENTRIES:
+                if ask.show != wire.NOTHING:
+                    prover.reason(ref.entry)
+            if ask.show != wire.NOTHING and row.status in ("live", "deleted"):
                 prover.content(row.ref)
         return Answer(sign_note(statement.text(), self._signers(store), clock.seconds()).encode(), rows, prover.proofs)
 

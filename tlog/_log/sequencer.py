@@ -1,6 +1,7 @@
 """Admitting entries and committing them: the only place where the tree grows or a head is signed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
@@ -59,6 +60,9 @@ class Sequencer:
                 if store.size > head.size:
                     head = self._sign(store)
             refused = {number: place for number, place in enumerate(places) if isinstance(place, Error)}
+            if any(candidate.submission.body.kind == "erase" for candidate in batch):
+                with suppress(Unavailable):  # the certificate waits for this; the receipt need not
+                    self._database.scrub(0.05)
             landed = [place for place in places if isinstance(place, int)]
             if self._publisher and landed:
                 head = self._publisher.publish(max(landed) + 1)

@@ -1,7 +1,7 @@
 """One page of an answer: a signed statement, its rows, and their proofs. See `spec/evidence.md`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from tlog._memory.entries import AUTHORITY_KINDS, MARKING_KINDS, Entry
 from tlog._memory.names import Ref, covers
 from tlog._memory.proofs import Proofs, Proved
 from tlog._memory.query import BY_KEY, OF_ENTRIES, STATE, Cursor, Row, beyond, digest
+from tlog._memory.sealing import PLAIN, Veil
 from tlog._memory.statement import Statement
 from tlog._memory.versions import Memory, Version
 from tlog._standards.checkpoint import Checkpoint
@@ -47,17 +48,21 @@ class Page:
     by_log: bool
     monitors: tuple[Signed, ...]
     versions: tuple[Version, ...]
+    name: str | None = None  # of the query's key, where the log knows it only blinded
+
+    def named(self, name: str) -> "Page":
+        return replace(self, name=name, versions=tuple(replace(version, key=name) for version in self.versions))
 
     def memories(self) -> list[Memory]:
         statement, query = self.statement, self.statement.query
-        grouped = {key: tuple(group) for key, group in groupby(self.versions, lambda version: version.key)}
+        grouped = {key: tuple(group) for key, group in groupby(self.versions, lambda version: version.logged_key)}
         next_start = None
         if query.key is not None:
             grouped.setdefault(query.key, ())
             next_start = times.NEVER if statement.next_start is None else statement.next_start
         return [
             Memory(
-                key=key,
+                key=self.name or _name_of(key, versions),
                 size=statement.size,
                 valid_at=times.to_datetime(statement.valid),
                 versions=versions,
@@ -69,7 +74,15 @@ class Page:
         ]
 
 
-def open_answer(answer: Answer, head: Head, policy: Policy, known: dict[int, Entry] | None = None) -> Page:
+def _name_of(logged_key: str, versions: Sequence[Version]) -> str:
+    """A blinded key's name, if the versions that disclose one agree."""
+    names = {version.key for version in versions} - {logged_key}
+    return names.pop() if len(names) == 1 else logged_key
+
+
+def open_answer(
+    answer: Answer, head: Head, policy: Policy, known: dict[int, Entry] | None = None, veil: Veil = PLAIN
+) -> Page:
     """The steps are those of `spec/evidence.md`, "Checking a page"."""
     with verifying("the answer"):
         # 1. The log or a trusted monitor signed the statement, and it is about this head.
@@ -85,10 +98,11 @@ def open_answer(answer: Answer, head: Head, policy: Policy, known: dict[int, Ent
         if digest(list(answer.rows)) != statement.digest:
             raise VerificationFailed("the answer does not match the digest in its statement")
         # 3. The size goes with the time.
-        proved = Proved(head, answer.proofs, known)
+        proved = Proved(head, answer.proofs, known, veil)
         _check_boundary(statement, proved)
         # 4. Each row is proved, and 5. belongs in this answer.
-        if any(ref.entry >= statement.size for row in answer.rows for ref in (row.ref, *row.marks)):
+        later = (ref for row in answer.rows for ref in (row.ref, *row.marks) if ref.entry >= statement.size)
+        if any(proved.entry(ref.entry).body.kind != "erase" or statement.query.select in OF_ENTRIES for ref in later):
             raise VerificationFailed("the answer uses an entry beyond the size that it speaks of")
         _check_nothing_else(answer)
         versions: tuple[Version, ...] = ()
@@ -116,14 +130,19 @@ def _check_nothing_else(answer: Answer) -> None:
     """A page is passed on as it came, so it must carry no key or value that its rows do not account for."""
     refs = {row.ref for row in answer.rows}
     marks = {mark for row in answer.rows for mark in row.marks}
-    if not (answer.proofs.contents.keys() <= refs and answer.proofs.items.keys() <= refs | marks):
+    reasons = {Ref(mark.entry, 0) for mark in marks}
+    if not (answer.proofs.contents.keys() <= refs | reasons and answer.proofs.items.keys() <= refs | marks):
         raise VerificationFailed("the answer carries a change or a value that is in none of its rows")
 
 
 def _check_entries(statement: Statement, rows: Sequence[Row], proved: Proved) -> None:
-    kinds = MARKING_KINDS if statement.query.select == "marks" else AUTHORITY_KINDS
+    kinds = AUTHORITY_KINDS if statement.query.select == "authority" else MARKING_KINDS
     for row in rows:
-        if proved.entry(row.ref.entry).body.kind != row.status or row.status not in kinds:
+        if (
+            proved.entry(row.ref.entry).body.kind != row.status
+            or row.status not in kinds
+            or (row.status == "recall") != (statement.query.select == "recalls")
+        ):
             raise VerificationFailed(f"entry {row.ref.entry} does not belong in the answer")
         if kinds is MARKING_KINDS:
             proved.target(row.ref)
@@ -132,8 +151,9 @@ def _check_entries(statement: Statement, rows: Sequence[Row], proved: Proved) ->
 def _check_belongs(statement: Statement, row: Row, version: Version) -> None:
     query = statement.query
     asked_for = (
-        covers(query.prefixes, version.key)
-        and query.key in (None, version.key)
+        covers(query.prefixes, version.logged_key)
+        and query.key in (None, version.logged_key)
+        and (query.select != "hidden" or version.hidden is not None)
         and (not query.writers or version.writer in query.writers)
         and (query.select != "version" or row.ref == query.ref)
         and (query.select != "derived" or str(query.ref) in version.derived_from)
@@ -150,7 +170,7 @@ def _check_order(statement: Statement, rows: Sequence[Row], versions: Sequence[V
     after, through = statement.query.after, statement.through
     places: list[tuple[Cursor, Ref]] = [(row.ref.entry, row.ref) for row in rows]
     if statement.query.select in BY_KEY:
-        places = [(version.key, row.ref) for version, row in zip(versions, rows, strict=True)]
+        places = [(version.logged_key, row.ref) for version, row in zip(versions, rows, strict=True)]
     codec.ascending(places, "the list of rows", len(places))
     starts_early = places and after is not None and not beyond(places[0][0], after)
     if starts_early or (places and through is not None and beyond(places[-1][0], through)):
@@ -162,7 +182,7 @@ def _check_live(statement: Statement, rows: Sequence[Row], versions: Sequence[Ve
     valid = times.to_datetime(statement.valid)
     if statement.next_start is not None and statement.next_start <= statement.valid:
         raise VerificationFailed("the statement puts the key's next version in the past")
-    for _, group in groupby(zip(rows, versions, strict=True), lambda pair: pair[1].key):
+    for _, group in groupby(zip(rows, versions, strict=True), lambda pair: pair[1].logged_key):
         oldest, writers = None, set()
         for row, version in group:
             if version.retracted_by or valid < version.valid_from or (version.valid_to and valid >= version.valid_to):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tlog import _limits
 from tlog._errors import BadInput
 from tlog._memory import codec
-from tlog._memory.items import DELETE, Change
+from tlog._memory.items import DELETE, PUT, Change
 
 SALT_BYTES = 32
 TEXT = "text/plain; charset=utf-8"
@@ -59,6 +59,12 @@ class Content(NamedTuple):
         if self.value is not None and sha256(check_size(change.key, self.value)).digest() != opening.digest:
             raise BadInput(f"the value of {change.key!r} does not match its hash")
         return opening
+
+    def open_reason(self, commitment: bytes) -> Opening:
+        """A reason is committed to as the value of a put is."""
+        if len(self.value or b"") > _limits.REASON_BYTES:
+            raise BadInput("a reason has at most 256 KiB", code="too-large")
+        return self.open(Change(PUT, "the reason", commitment, 0, None, None, ()))
 
     @staticmethod
     def read(value: Any) -> "Content":

@@ -12,6 +12,7 @@ from tlog._standards import ed25519, merkle
 FORMAT = 1
 NONCE_BYTES = 16
 DEFAULT_SKEW = 300 * _limits.SECOND
+FLOOR_UNIT = 1_000_000_000  # a floor is in billionths
 ROLES = ("admin", "audit", "forget", "read", "write")
 
 
@@ -79,7 +80,59 @@ class Items(NamedTuple):
         return Items(len(items), merkle.root_of([merkle.leaf_hash(item) for item in items]))
 
 
-Details = Genesis | Grant | Revoke | Upgrade | Rotate | Contradict | Items
+class Rule(NamedTuple):
+    """The rulebook reads the first four fields. The rest only guide the decider's sweep."""
+
+    name: str
+    prefix: str | None
+    decider: str
+    grace: int
+    max_age: int | None = None
+    superseded_age: int | None = None
+    half_life: int | None = None
+    floor: int | None = None
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        return names.scope_of(self.prefix)
+
+
+class EndRule(NamedTuple):
+    rule: int
+
+
+class Hold(NamedTuple):
+    prefix: str | None
+    reason: bytes  # a commitment, like a change's
+
+
+class Release(NamedTuple):
+    hold: int
+
+
+class Decision(NamedTuple):
+    """The details of a hide, a restore or an erase: its list, the index of its rule, and a commitment to its reason."""
+
+    length: int
+    root: bytes
+    rule: int | None
+    reason: bytes
+
+
+class Close(NamedTuple):
+    prefix: str | None
+    size: int
+    at: int
+    digest: bytes
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        return names.scope_of(self.prefix)
+
+
+Listed = Items | Decision
+Reasoned = Decision | Hold
+Details = Genesis | Grant | Revoke | Upgrade | Rotate | Contradict | Listed | Rule | EndRule | Hold | Release | Close
 
 
 class Body(NamedTuple):
@@ -203,6 +256,38 @@ def _items(length: Any, root: Any) -> Items:
     )
 
 
+def _rule(name: Any, prefix: Any, decider: Any, grace: Any, *guides: Any) -> Rule:
+    ages = [None if age is None else codec.integer(age, "an age", 0, times.LATEST) for age in guides[:2]]
+    half_life, floor = guides[2:]
+    if half_life is not None or floor is not None:
+        if half_life is None or floor is None:
+            raise BadInput("a decay rule needs both a half-life and a floor")
+        codec.integer(half_life, "the half-life in microseconds", 1, times.LATEST)
+        codec.integer(floor, "the floor in billionths", 1)
+    grace = codec.integer(grace, "the grace", 0, times.LATEST)
+    return Rule(
+        names.check_rule(name), _prefix(prefix), names.check_writer(decider), grace, ages[0], ages[1], half_life, floor
+    )
+
+
+def _decision(length: Any, root: Any, rule: Any, reason: Any) -> Decision:
+    index = None if rule is None else codec.integer(rule, "a rule's index")
+    return Decision(*_items(length, root), index, _commitment(reason))
+
+
+def _close(prefix: Any, size: Any, at: Any, digest: Any) -> Close:
+    digest = codec.binary(digest, "the digest", merkle.HASH_BYTES)
+    return Close(_prefix(prefix), codec.integer(size, "the size"), times.check_time(at, "the boundary"), digest)
+
+
+def _prefix(prefix: Any) -> str | None:
+    return None if prefix is None else names.check_key(prefix, "a prefix")
+
+
+def _commitment(reason: Any) -> bytes:
+    return codec.binary(reason, "the commitment to a reason", 32)
+
+
 _DETAILS: dict[str, tuple[int, Callable[..., Details]]] = {
     "genesis": (3, _genesis),
     "grant": (4, _grant),
@@ -214,6 +299,15 @@ _DETAILS: dict[str, tuple[int, Callable[..., Details]]] = {
     "reinstate": (2, _items),
     "extend": (2, _items),
     "contradict": (2, _contradict),
+    "rule": (8, _rule),
+    "end-rule": (1, lambda rule: EndRule(codec.integer(rule, "a rule's index"))),
+    "hold": (2, lambda prefix, reason: Hold(_prefix(prefix), _commitment(reason))),
+    "release": (1, lambda hold: Release(codec.integer(hold, "a hold's index"))),
+    "recall": (2, _items),
+    "hide": (4, _decision),
+    "restore": (4, _decision),
+    "erase": (4, _decision),
+    "close": (4, _close),
 }
-AUTHORITY_KINDS = ("genesis", "grant", "revoke", "upgrade", "rotate")
-MARKING_KINDS = ("retract", "reinstate", "extend")  # their items are targets
+AUTHORITY_KINDS = ("genesis", "grant", "revoke", "upgrade", "rotate", "rule", "end-rule", "hold", "release")
+MARKING_KINDS = ("retract", "reinstate", "extend", "hide", "restore", "erase", "recall")  # their items are targets

@@ -1,15 +1,15 @@
 """Working out an answer. The log does it to reply; a monitor and a judge do it again to test the log's statement."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
 from tlog import _limits
 from tlog._memory import state
-from tlog._memory.entries import Contradict, Items, Revoke
+from tlog._memory.entries import MARKING_KINDS, Contradict, Revoke
 from tlog._memory.history import Fact, Index, change_at, is_version
-from tlog._memory.items import DELETE, Change
+from tlog._memory.items import DELETE, Change, Target
 from tlog._memory.names import Ref, covers
-from tlog._memory.query import Cursor, Query, Row, beyond, digest
+from tlog._memory.query import Cursor, Query, Row, beyond, closing_digest, digest
 from tlog._memory.statement import Statement
 from tlog._standards.checkpoint import Checkpoint
 
@@ -20,7 +20,7 @@ def answer(
     index: Index, head: Checkpoint, size: int, at: int | None, valid: int, query: Query
 ) -> tuple[Statement, list[Row]]:
     """The next page of the answer."""
-    search = _Search(index, size, valid, query)
+    search = _Search(index, head.size, size, valid, query)
     rows: list[Row] = []
     through = last = None
     for looked_at, (cursor, found) in enumerate(search.groups()):
@@ -33,13 +33,13 @@ def answer(
 
 
 def fault_in(statement: Statement, index: Index) -> str | None:
-    """What is false in a statement, if anything. `index` must hold `entries_needed(statement)` entries of its head."""
+    """What is false in a statement, if anything. `index` must hold every entry under its head."""
     size, at = statement.size, statement.at
     if at is not None and size and index.logged_at(size - 1) > at:
         return f"it counts entry {size - 1}, which was logged after its time"
     if at is not None and size < statement.head.size and index.logged_at(size) <= at:
         return f"it leaves out entry {size}, which was logged by its time"
-    search = _Search(index, size, statement.valid, statement.query)
+    search = _Search(index, statement.head.size, size, statement.valid, statement.query)
     rows: list[Row] = []
     for cursor, found in search.groups():
         if statement.through is not None and beyond(cursor, statement.through):
@@ -52,8 +52,10 @@ def fault_in(statement: Statement, index: Index) -> str | None:
     return None
 
 
-def entries_needed(statement: Statement) -> int:
-    return min(statement.size + 1, statement.head.size)
+def state_digest(index: Index, prefixes: tuple[str, ...], size: int, valid: int) -> bytes:
+    """What a `close` must say of that moment."""
+    groups = _Search(index, size, size, valid, Query("prefix", prefixes=prefixes)).groups()
+    return closing_digest(row.ref for _, rows in groups for row in rows)
 
 
 def size_at(index: Index, at: int, size: int) -> int:
@@ -66,7 +68,8 @@ def size_at(index: Index, at: int, size: int) -> int:
 
 
 class _Search:
-    def __init__(self, index: Index, size: int, valid: int, query: Query) -> None:
+    def __init__(self, index: Index, head_size: int, size: int, valid: int, query: Query) -> None:
+        self.head_size = head_size
         self.index, self.size, self.valid, self.query = index, size, valid, query
         self.start = query.after + 1 if isinstance(query.after, int) else 0
         self.key, self.ref = query.key or "", query.ref or Ref(0, 0)
@@ -114,11 +117,39 @@ class _Search:
             changes = enumerate(map(Change.parse, items))
             yield entry, [row for i, change in changes for row in self._rows_in_scope(Ref(entry, i), change)]
 
-    def _marks(self) -> Groups:
+    def _latest(self) -> Groups:
+        for key in self._keys():
+            newest = islice(self.index.newest_first(key, self.size, lambda span: False), 1)
+            yield key, [self._row(fact.ref, fact.deleted) for fact in newest]
+
+    def _hidden(self) -> Groups:
+        for entry, refs in groupby(self.index.ever_hidden(self.start, self.size), lambda ref: ref.entry):
+            hidden = (ref for ref in refs if state.Standing.of(self.index.marks(ref, self.size)).hiding)
+            yield entry, [row for ref in hidden for row in self._rows_in_scope(ref, change_at(self.index, ref))]
+
+    def _named(self) -> Groups:
+        """Each row also has the target that names it, and the hide that this target relies on."""
+        rows = []
+        for ref, target in self._targets(self.ref.entry) if self.ref.entry < self.size else ():
+            for row in self._rows_in_scope(target.version, change_at(self.index, target.version)):
+                rows.append(row._replace(marks=tuple(sorted({*row.marks, ref, target.hide or ref}))))
+        yield self.ref.entry, rows
+
+    def _marks(self, recalls: bool = False) -> Groups:
+        prefixes = self.query.prefixes
         for entry in self.index.markings(self.start, self.size):
-            body = self.index.entry(entry).body
-            length = body.details.length if isinstance(body.details, Items) else 0
-            yield entry, [Row(Ref(entry, position), body.kind) for position in range(length)]
+            kind = self.index.entry(entry).body.kind
+            targets = self._targets(entry) if (kind == "recall") == recalls else []
+            refs = (ref for ref, t in targets if not prefixes or covers(prefixes, change_at(self.index, t.version).key))
+            yield entry, [Row(ref, kind) for ref in refs]
+
+    def _recalls(self) -> Groups:
+        return self._marks(recalls=True)
+
+    def _targets(self, entry: int) -> list[tuple[Ref, Target]]:
+        kind = self.index.entry(entry).body.kind
+        items = self.index.items(entry) if kind in MARKING_KINDS else ()
+        return [(Ref(entry, position), Target.parse(item, kind)) for position, item in enumerate(items)]
 
     def _authority(self) -> Groups:
         authority = self.index.authority
@@ -149,11 +180,13 @@ class _Search:
         return [self._row(ref, change.op == DELETE)] if covers(self.query.prefixes, change.key) else []
 
     def _row(self, ref: Ref, deleted: int) -> Row:
-        standing = state.Standing.of(self.index.marks(ref, self.size))
+        """Erasure is judged at the head, and everything else at the size asked about."""
+        under_head = self.index.marks(ref, self.head_size)
+        standing = state.Standing.of(mark for mark in under_head if mark.entry < self.size or mark.kind == "erase")
         marks = [Ref(mark.entry, mark.position) for mark in standing if mark]
         if self.contradictions:
             lowest = min(pair.first.entry for pair in self.contradictions.values())
             lineage = state.lineage(self.index, ref, lowest)
             flags = [Ref(i, 0) for i, pair in self.contradictions.items() if ref in pair or lineage.issuperset(pair)]
             marks += flags[: _limits.ROW_CONTRADICTIONS]
-        return Row(ref, "deleted" if deleted else "live", tuple(sorted(marks)))
+        return Row(ref, standing.status(bool(deleted)), tuple(sorted(marks)))

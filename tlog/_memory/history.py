@@ -69,6 +69,9 @@ class History(Protocol):
     def first_copy(self, body: Body) -> int | None:
         """The index of an entry with this very body."""
 
+    def marks(self, version: Ref, size: int) -> Sequence[Mark]:
+        """Oldest first. A recall is not a mark."""
+
     def later_act(self, record: Record) -> int | None:
         """The index, `seen_size` or more, of an entry by the same writer, signed later, on a same key or version."""
 
@@ -101,6 +104,9 @@ class Index(History, Versions, Protocol):
 
     def markings(self, start: int, size: int) -> Iterable[int]:
         """The indexes of the entries of `MARKING_KINDS`, in order."""
+
+    def ever_hidden(self, start: int, size: int) -> Iterable[Ref]:
+        """The versions that a `hide` has ever named, in order."""
 
     def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
         """The versions that name this one in `derived_from`, in order."""

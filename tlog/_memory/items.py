@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tlog import _limits
 from tlog._errors import BadInput
 from tlog._memory import codec, names, times
-from tlog._memory.entries import Body, Contradict, Entry, Items
+from tlog._memory.entries import Body, Contradict, Entry, Items, Listed
 from tlog._memory.names import Ref
 
 PUT, DELETE = "put", "delete"
@@ -48,17 +48,21 @@ class Change(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A version that an entry marks. Only `extend` gives a time: the version's new end, or None for never."""
+    """A version that an entry names."""
 
     version: Ref
-    valid_to: int | None = None
+    valid_to: int | None = None  # in an extend: the version's new end, or None for never
+    hide: Ref | None = None  # in an erase: the target, in a hide, that started the version's grace window
 
     @staticmethod
     def parse(item: bytes, kind: str) -> "Target":
-        version, end = codec.array(codec.unpack(item, "a target"), "a target", 2)
+        version, end, hide = codec.array(codec.unpack(item, "a target"), "a target", 3)
         if end is not None and kind != "extend":
             raise BadInput(f"the target of a {kind} takes no time")
-        return Target(Ref.read(version), None if end is None else times.check_time(end, "valid_to"))
+        if (hide is None) == (kind == "erase"):
+            raise BadInput("the target of an erase, and of nothing else, names a hide")
+        end = None if end is None else times.check_time(end, "valid_to")
+        return Target(Ref.read(version), end, None if hide is None else Ref.read(hide))
 
 
 class Beside(NamedTuple):
@@ -70,7 +74,7 @@ class Beside(NamedTuple):
 
     @staticmethod
     def open(body: Body, items: Sequence[bytes]) -> "Beside":
-        if (Items.of(items) != body.details) if isinstance(body.details, Items) else items:
+        if (Items.of(items) != body.details[:2]) if isinstance(body.details, Listed) else items:
             raise Mismatch("the changes are not the ones that the entry commits to")
         return Beside.parse(body, items)
 

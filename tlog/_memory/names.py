@@ -49,6 +49,14 @@ def check_writer(value: Any) -> str:
     return name
 
 
+def check_rule(value: Any) -> str:
+    return _line(value, "a rule's name", _limits.NAME_BYTES)
+
+
+def scope_of(prefix: str | None) -> tuple[str, ...]:
+    return () if prefix is None else (prefix,)
+
+
 def check_origin(value: Any) -> str:
     return check_key_name(_line(value, "the origin", _limits.ORIGIN_BYTES))
 

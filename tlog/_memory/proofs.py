@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from tlog._errors import BadInput, VerificationFailed
 from tlog._memory import codec, rules, times
 from tlog._memory.content import Content, from_json
-from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Items
+from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Listed, Reasoned
+from tlog._memory.forgetting_rules import rule_of
 from tlog._memory.history import Mark
 from tlog._memory.items import DELETE, Change, Target
-from tlog._memory.names import Ref
+from tlog._memory.names import Ref, covers
+from tlog._memory.sealing import PLAIN, SEALED, Veil
 from tlog._memory.state import Standing
-from tlog._memory.versions import Version
+from tlog._memory.versions import Decision, Version
 from tlog._standards import merkle
 from tlog._standards.head import Head
 
@@ -57,8 +59,9 @@ class Proved:
     `known` holds the genesis and grant entries that were already checked in this same history, and gains new ones.
     """
 
-    def __init__(self, head: Head, proofs: Proofs, known: dict[int, Entry] | None = None) -> None:
+    def __init__(self, head: Head, proofs: Proofs, known: dict[int, Entry] | None = None, veil: Veil = PLAIN) -> None:
         self.head = head
+        self._veil = veil
         self._proofs = proofs
         self._grants = {} if known is None else known
         self._entries: dict[int, Entry] = {}
@@ -118,7 +121,7 @@ class Proved:
 
     def item(self, ref: Ref) -> tuple[Entry, bytes]:
         entry = self.entry(ref.entry)
-        if not isinstance(listed := entry.body.details, Items) or ref not in self._proofs.items:
+        if not isinstance(listed := entry.body.details, Listed) or ref not in self._proofs.items:
             raise VerificationFailed(f"the proof of {ref} is missing")
         item, path = self._proofs.items[ref]
         try:
@@ -140,16 +143,23 @@ class Proved:
         change = Change.parse(item)
         if not self._grant(entry).allows("write", change.key):
             raise VerificationFailed(f"version {ref} is outside the prefixes of {entry.body.writer!r}")
-        content = self._proofs.contents.get(ref)
-        opening = content.open(change) if content else None
-        standing, pairs = self._marks(ref, entry, marks)
+        standing, pairs = self._marks(ref, entry, change.key, marks)
+        key, opening, value = change.key, None, None
+        if content := self._proofs.contents.get(ref):
+            if standing.hiding or standing.erasure:
+                raise VerificationFailed(f"version {ref} is said to be forgotten, yet its content is shown")
+            key, opening, value = self._veil.unseal(ref, change.key, content, content.open(change))
         start, end = change.interval(entry.logged_at)
         end = standing.end(end)
         return Version(
-            key=change.key,
+            key=key,
+            logged_key=change.key,
+            op=change.op,
+            hidden=self._decision(standing.hiding),
+            erased=self._decision(standing.erasure),
             ref=str(ref),
             writer=entry.body.writer,
-            status="deleted" if change.op == DELETE else "live",
+            status=standing.status(change.op == DELETE),
             logged_at=times.to_datetime(entry.logged_at),
             valid_from=times.to_datetime(start),
             valid_to=None if end == times.NEVER else times.to_datetime(end),
@@ -159,7 +169,7 @@ class Proved:
             extended_by=self._author(standing.extension),
             contradicts=tuple(str(other) for pair in pairs if ref in pair for other in pair if other != ref),
             flagged=tuple((str(pair.first), str(pair.second)) for pair in pairs if ref not in pair),
-            data=content.value if content and change.op != DELETE else None,
+            data=value if change.op != DELETE else None,
             sha256=opening.digest.hex() if opening and change.op != DELETE else None,
             media_type=opening.media_type if opening else None,
             activity=opening.activity if opening else None,
@@ -167,15 +177,43 @@ class Proved:
             metadata=_metadata(opening.metadata) if opening else None,
         )
 
-    def _marks(self, version: Ref, written: Entry, refs: Iterable[Ref]) -> tuple[Standing, list[Contradict]]:
+    def reason(self, entry: Entry) -> str | None:
+        """The reason for a decision or a hold, if it came with the proofs and is not sealed."""
+        ref, details = Ref(entry.place, 0), entry.body.details
+        if not (content := self._proofs.contents.get(ref)):
+            return None
+        if not isinstance(details, Reasoned):
+            raise VerificationFailed(f"entry {entry.place} has no reason")
+        _, opening, value = self._veil.unseal(ref, "", content, content.open_reason(details.reason))
+        return None if value is None or opening.media_type == SEALED else value.decode(errors="replace")
+
+    def _decision(self, mark: Mark | None) -> Decision | None:
+        if mark is None or (rule := rule_of(entry := self.entry(mark.entry), self.entry)) is None:
+            return None
+        when, target = times.to_datetime(entry.logged_at), Ref(mark.entry, mark.position)
+        return Decision(
+            by=rule.decider, rule=rule.name, at=when, reason=self.reason(entry), index=entry.place, _target=target
+        )
+
+    def _has_say(self, entry: Entry, written: Entry, key: str) -> bool:
+        grant = self._grant(entry)
+        if entry.body.kind in ("hide", "erase"):
+            rule = rule_of(entry, self.entry)
+            return rule is not None and covers(rule.prefixes, key) and covers(grant.prefixes, key)
+        return (
+            entry.body.kind in ("restore", "recall")
+            or "admin" in grant.roles
+            or entry.body.writer == written.body.writer
+        )
+
+    def _marks(self, version: Ref, written: Entry, key: str, refs: Iterable[Ref]) -> tuple[Standing, list[Contradict]]:
         marks, pairs = [], []
         for ref in sorted(refs):
             if isinstance(details := self.entry(ref.entry).body.details, Contradict):
                 pairs.append(details)
                 continue
             entry, target = self.target(ref)
-            entitled = "admin" in self._grant(entry).roles or entry.body.writer == written.body.writer
-            if target.version != version or not entitled:
+            if target.version != version or not self._has_say(entry, written, key):
                 raise VerificationFailed(f"entry {ref.entry} has no say over version {version}")
             marks.append(Mark(*ref, entry.body.kind, target.valid_to))
         return Standing.of(marks), pairs

@@ -1,5 +1,6 @@
 """The questions that a log answers, and the rows of an answer. See `spec/state.md`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -11,9 +12,9 @@ from tlog._memory.names import Ref
 
 Cursor = str | int  # a key where an answer is in key order, else an entry's index
 
-BY_KEY = ("prefix", "contested")
-STATE = ("key", *BY_KEY)
-OF_ENTRIES = ("authority", "marks")
+BY_KEY = ("prefix", "contested", "latest")
+STATE = ("key", "prefix", "contested")
+OF_ENTRIES = ("authority", "marks", "recalls")
 
 # For each kind of question: the fields that it needs, and those that it may have.
 _FIELDS = {
@@ -24,6 +25,10 @@ _FIELDS = {
     "version": ({"ref"}, {"prefixes"}),
     "derived": ({"ref"}, {"prefixes", "after"}),
     "changes": (set(), {"prefixes", "writers", "after"}),
+    "latest": (set(), {"prefixes", "after"}),
+    "hidden": (set(), {"prefixes", "after"}),
+    "named": ({"ref"}, {"prefixes"}),
+    "recalls": (set(), {"prefixes", "after"}),
     "marks": (set(), {"after"}),
     "authority": (set(), {"writers", "after"}),
 }
@@ -84,3 +89,8 @@ class Row(NamedTuple):
 
 def digest(rows: list[Row] | tuple[Row, ...]) -> bytes:
     return sha256(codec.pack(("memory-tlog/rows", rows))).digest()
+
+
+def closing_digest(live: Iterable[Ref]) -> bytes:
+    """Of the live versions alone, so that a later erasure leaves closed books as they are."""
+    return sha256(codec.pack(("memory-tlog/closing", list(live)))).digest()

@@ -7,6 +7,7 @@ from tlog._errors import BadInput, VerificationFailed, verifying
 from tlog._memory import codec
 from tlog._memory.entries import Entry
 from tlog._memory.proofs import Proofs, Proved
+from tlog._memory.sealing import veil_of
 from tlog._memory.versions import Version
 from tlog._standards import merkle
 from tlog._standards.head import Head
@@ -32,7 +33,7 @@ def encode_receipt(index: int, proofs: Proofs, head: Head) -> bytes:
     ).encode()
 
 
-def open_receipt(data: bytes, policy: Policy) -> OpenReceipt:
+def open_receipt(data: bytes, policy: Policy, secret: bytes | None = None) -> OpenReceipt:
     """The steps are those of `spec/evidence.md`, "Checking a receipt"."""
     with verifying("the receipt"):
         # 1. Parse.
@@ -46,7 +47,8 @@ def open_receipt(data: bytes, policy: Policy) -> OpenReceipt:
         proofs = Proofs.read(rest)
         proofs.entries[proof.index] = codec.binary(leaf, "the leaf"), b"".join(proof.path)
         # 2. The head is trusted, 3. the entry is under it and its writer was granted, 4. each change is the entry's.
-        proved = Proved(policy.open_head(proof.note), proofs)
+        head = policy.open_head(proof.note)
+        proved = Proved(head, proofs, None, veil_of(secret, head.origin))
         entry = proved.entry(proof.index)
         if any(ref.entry != proof.index for ref in proofs.items) or not proofs.contents.keys() <= proofs.items.keys():
             raise VerificationFailed("the receipt holds a change that is not its entry's")

@@ -40,6 +40,8 @@ class Replay:
         self.authority.apply(entry)
         if beside is not None:
             self._beside[entry.place] = beside
+            for position, target in enumerate(beside.targets if entry.body.kind != "recall" else ()):
+                self._marks[target.version].append(Mark(entry.place, position, entry.body.kind, target.valid_to))
 
     def index(self, record: Record) -> None:
         entry = record.entry
@@ -47,8 +49,6 @@ class Replay:
             self._facts[change.key][entry.place] = fact
             for parent in change.derived_from:
                 self._children[parent].append(fact.ref)
-        for position, target in enumerate(record.beside.targets):
-            self._marks[target.version].append(Mark(entry.place, position, entry.body.kind, target.valid_to))
         if entry.body.kind == "contradict":
             self._contradictions.append(entry.place)
         self.add(*record)
@@ -79,7 +79,7 @@ class Replay:
         for index, beside in self._beside.items():
             other = self._entries[index].body
             later = index >= body.seen_size and other.writer == body.writer and other.signed_at > body.signed_at
-            if later and subjects & _subjects(beside):
+            if later and other.kind != "recall" and subjects & _subjects(beside):
                 return index
         return None
 
@@ -110,6 +110,10 @@ class Replay:
 
     def markings(self, start: int, size: int) -> Iterable[int]:
         return [index for index in range(start, size) if self.entry(index).body.kind in MARKING_KINDS]
+
+    def ever_hidden(self, start: int, size: int) -> Iterable[Ref]:
+        hidden = (ref for ref, marks in self._marks.items() if any(mark.kind == "hide" for mark in marks))
+        return sorted(ref for ref in hidden if start <= ref.entry < size)
 
     def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
         return [ref for ref in self._children.get(version, ()) if start <= ref.entry < size]

@@ -6,35 +6,27 @@ of the history can only make a rule pass, except for the rules in `FROM_ABSENCE`
 
 from collections.abc import Callable, Sequence
 
-from tlog._errors import BadInput, Error, NotPermitted, UpgradeNeeded, VerificationFailed
-from tlog._memory import times
-from tlog._memory.entries import Body, Entry, Genesis, Grant, Revoke, Rotate, Unknown, is_signed
+from tlog._errors import BadInput, UpgradeNeeded
+from tlog._memory import forgetting_rules, times
+from tlog._memory.broken import Broken as Broken
+from tlog._memory.entries import Body, Close, Entry, Genesis, Grant, Revoke, Rotate, Unknown, is_signed
 from tlog._memory.history import History, change_at, genesis_of, is_version
 from tlog._memory.items import Beside, Mismatch, Record
 from tlog._memory.names import covers
 from tlog._standards.merkle import EMPTY_ROOT
 
-FROM_ABSENCE = frozenset({"unknown", "last-admin", "rotation"})
-_ROLE = {"write": "write", "contradict": "write"}  # retract and extend depend on whose versions they name
+FROM_ABSENCE = frozenset({"unknown", "last-admin", "rotation", "overlap", "hold", "closing"})
+READS_ITEMS = frozenset(
+    {"items", "references", "scope", "interval", "held-back", "decider", "hidden", "grace", "overlap", "hold"}
+)
 _OWN_OR_ADMIN = ("retract", "extend")
-
-
-class Broken(Exception):
-    """An entry breaks `rule`. `shown_by` lists earlier entries that the rule found by searching."""
-
-    def __init__(self, rule: str, message: str, *shown_by: int) -> None:
-        super().__init__(message)
-        self.rule = rule
-        self.shown_by = shown_by
-
-    def refusal(self) -> Error:
-        """What the log tells a writer whose entry it turns away."""
-        kind: type[Error] = BadInput
-        if self.rule in ("grant", "revoked", "scope", "regrant", "last-admin"):
-            kind = NotPermitted
-        elif self.rule in ("signature", "seen"):
-            kind = VerificationFailed
-        return kind(str(self), code=self.rule)
+_ROLES = {  # any other kind needs admin
+    **dict.fromkeys(("write", "contradict"), ("write",)),
+    **dict.fromkeys(_OWN_OR_ADMIN, ("write", "admin")),
+    **dict.fromkeys(("hide", "erase", "close"), ("forget",)),
+    "restore": ("forget", "admin"),
+    "recall": ("read",),
+}
 
 
 def audit(index: int, leaf: bytes, items: Sequence[bytes], history: History) -> Record:
@@ -119,7 +111,7 @@ def check_grant(body: Body, grant: Grant | None) -> Grant:
     """That the grant is this writer's, and has a role that can make this kind of entry."""
     if grant is None or (grant.name, grant.public_key) != (body.writer, body.public_key):
         raise Broken("grant", f"entry {body.grant} is not a grant to {body.writer!r} with this key")
-    roles = ("write", "admin") if body.kind in _OWN_OR_ADMIN else (_ROLE.get(body.kind, "admin"),)
+    roles = _ROLES.get(body.kind, ("admin",))
     if not any(role in grant.roles for role in roles):
         raise Broken("grant", f"a {body.kind} needs the role {roles[0]}, which {body.writer!r} does not hold")
     return grant
@@ -152,13 +144,15 @@ def _scope(record: Record, history: History) -> None:
     if grant is None or "admin" in grant.roles:
         return
     keys = [change.key for change in record.beside.changes]
+    if isinstance(body.details, Close):
+        keys.append(body.details.prefix or "")
     for target in record.beside.targets:
         keys.append(change_at(history, target.version).key)
         if body.kind in _OWN_OR_ADMIN and history.entry(target.version.entry).body.writer != body.writer:
             raise Broken("scope", f"only its own writer or an admin may {body.kind} version {target.version}")
     outside = [key for key in keys if not covers(grant.prefixes, key)] if grant.prefixes else []
     if len(outside) > (body.kind == "contradict"):  # a writer may set one of its own keys against any other
-        what = f"the key {outside[0]!r}" if body.kind == "write" else "a version that it names"
+        what = f"the key {outside[0]!r}" if body.kind == "write" else "what it names"
         raise Broken("scope", f"{what} is outside the prefixes of {body.writer!r}: {', '.join(grant.prefixes)}")
 
 
@@ -168,14 +162,14 @@ def _interval(record: Record, history: History) -> None:
             ends = times.show(change.valid_to)
             raise Broken("interval", f"{change.key!r} would hold from {times.show(start)} to {ends}, which is never")
     if record.entry.body.kind == "extend":
-        for version, valid_to in record.beside.targets:
+        for version, valid_to, _ in record.beside.targets:
             signed = change_at(history, version).valid_to
             if signed is None or (valid_to is not None and valid_to < signed):
                 raise Broken("interval", f"an extend cannot end version {version} sooner than its writer did")
 
 
 def _held_back(record: Record, history: History) -> None:
-    if (later := history.later_act(record)) is not None:
+    if record.entry.body.kind != "recall" and (later := history.later_act(record)) is not None:
         raise Broken("held-back", f"its writer has since acted on the same key or version, in entry {later}", later)
 
 
@@ -229,4 +223,5 @@ RULES: dict[str, Callable[[Record, History], None]] = {
     "revoke": _revoke,
     "last-admin": _last_admin,
     "rotation": _rotation,
+    **forgetting_rules.RULES,
 }

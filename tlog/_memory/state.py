@@ -9,20 +9,29 @@ from tlog._memory.times import NEVER
 
 
 class Standing(NamedTuple):
-    """The marks that decide a version's standing: the newest of each family."""
+    """The marks that decide a version's standing: at most one of each family."""
 
     retraction: Mark | None = None  # a retract, or the reinstate that undid one
     extension: Mark | None = None
+    hiding: Mark | None = None  # the first hide since the last restore: its grace window is the first to end
+    erasure: Mark | None = None  # the first erase
 
     @staticmethod
     def of(marks: Iterable[Mark]) -> "Standing":
-        retraction = extension = None
+        retraction = extension = hiding = erasure = None
         for mark in marks:
             if mark.kind in ("retract", "reinstate"):
                 retraction = mark
             elif mark.kind == "extend":
                 extension = mark
-        return Standing(retraction, extension)
+            elif mark.kind in ("hide", "restore"):
+                hiding = None if mark.kind == "restore" else hiding or mark
+            elif mark.kind == "erase":
+                erasure = erasure or mark
+        return Standing(retraction, extension, hiding, erasure)
+
+    def status(self, deleted: bool) -> str:
+        return "erased" if self.erasure else "hidden" if self.hiding else "deleted" if deleted else "live"
 
     @property
     def retracted(self) -> bool:

@@ -6,7 +6,7 @@ from tlog import _limits
 from tlog._errors import BadInput
 from tlog._memory import codec
 from tlog._memory.content import Content
-from tlog._memory.entries import FORMAT, Body, Entry
+from tlog._memory.entries import FORMAT, Body, Entry, Reasoned
 from tlog._memory.items import Beside, read_items
 from tlog._standards import ed25519
 
@@ -37,10 +37,14 @@ class Submission(NamedTuple):
     def open(self) -> Beside:
         """Check the items against the body, and the contents against the items."""
         beside = Beside.open(self.body, self.items)
-        if len(self.contents) != len(beside.changes) or any(content.value is None for content in self.contents):
-            raise BadInput("each change needs its salt, opening and value")
+        details = self.body.details
+        wanted = 1 if isinstance(details, Reasoned) else len(beside.changes)
+        if len(self.contents) != wanted or any(content.value is None for content in self.contents):
+            raise BadInput("each change needs its salt, opening and value, and so does a reason")
         check_content_size(sum(len(content.opening) + len(content.value or b"") for content in self.contents))
-        for content, change in zip(self.contents, beside.changes, strict=True):
+        if isinstance(details, Reasoned):
+            self.contents[0].open_reason(details.reason)
+        for content, change in zip(self.contents, beside.changes, strict=False):
             content.open(change)
         return beside
 

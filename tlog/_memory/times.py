@@ -12,10 +12,11 @@ LATEST = 253_402_300_799_999_999  # 9999-12-31
 NEVER = LATEST + 1
 
 When = str | datetime | date
+Duration = str | timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-_WORDS = r"s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?"
+_UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800, "y": 31_557_600}
+_WORDS = r"s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?|y|years?"
 _DURATION = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]{{1,6}})?) *({_WORDS})")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].*)?")
 
@@ -45,6 +46,13 @@ def parse_duration(text: str) -> int:
         raise BadInput(f"{text[:40]!r} is not a duration: write a number and a unit, such as 30s, 5m, 12h, 3d or 2w")
     whole, _, fraction = match[1].partition(".")
     return int(whole + fraction.ljust(6, "0")) * _UNITS[match[2][0]]
+
+
+def to_duration(given: Duration) -> int:
+    if not isinstance(given, str | timedelta):
+        raise BadInput(f"a duration is a timedelta or a string such as '30d', not {type(given).__name__}")
+    micros = parse_duration(given) if isinstance(given, str) else given // timedelta(microseconds=1)
+    return codec.integer(micros, "a duration in microseconds", 0, LATEST)
 
 
 def parse_time(when: When, now: int) -> int:

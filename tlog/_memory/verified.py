@@ -7,9 +7,11 @@ from hashlib import sha256
 from tlog import _limits
 from tlog._errors import BadInput, VerificationFailed
 from tlog._memory import times
+from tlog._memory.certificate import OpenCertificate
 from tlog._memory.evidence import OpenEvidence
-from tlog._memory.names import covers
+from tlog._memory.names import covers, scope_of
 from tlog._memory.receipt import OpenReceipt
+from tlog._memory.sealing import SEALED, is_blinded, veil_of
 from tlog._memory.versions import Memory, Version
 
 
@@ -40,6 +42,11 @@ class Verified:
     signed_by_log: bool = True
     monitors: tuple[str, ...] = ()  # the policy's monitors that worked the answer out again and agree
 
+    @property
+    def blinded(self) -> bool:
+        """Whether names are private. If so, absence and completeness are proved only for the blinded key or prefix."""
+        return any(map(is_blinded, [self.key or self.prefix or "", *(version.logged_key for version in self.versions)]))
+
     def __str__(self) -> str:
         return "\n".join(explain(self))
 
@@ -57,6 +64,12 @@ def of_receipt(receipt: OpenReceipt) -> Verified:
         writer=entry.body.writer,
         logged_at=times.to_datetime(entry.logged_at),
     )
+
+
+def of_certificate(certificate: OpenCertificate) -> Verified:
+    versions = {version.ref: version for page in certificate.pages for version in page.versions}
+    proved = of_receipt(OpenReceipt(certificate.head, certificate.last, tuple(versions.values())))
+    return replace(proved, monitors=tuple(sorted(key.name for key in certificate.monitors)))
 
 
 def of_evidence(evidence: OpenEvidence) -> Verified:
@@ -77,21 +90,24 @@ def of_evidence(evidence: OpenEvidence) -> Verified:
         closed=evidence.closed,
         seen_by=times.to_datetime(min(evidence.seen_by * _limits.SECOND, times.LATEST)) if evidence.seen_by else None,
         signed_by_log=all(page.by_log for page in evidence.pages),
-        monitors=tuple(sorted(evidence.monitors)),
+        monitors=tuple(sorted(key.name for key in evidence.monitors)),
     )
 
 
-def bind(proved: Verified, key: str | None, content: bytes | None) -> Verified:
+def bind(proved: Verified, key: str | None, content: bytes | None, secret: bytes | None = None) -> Verified:
     """Narrow the result to the key that the caller means, and hold it to the content that the caller has."""
     if key is not None:
-        versions = tuple(version for version in proved.versions if version.key == key)
-        in_range = proved.key in (None, key) and covers([proved.prefix] if proved.prefix else [], key)
-        if not (versions if proved.kind == "receipt" else in_range):
+        # Without the secret, a private key is known only by the name that its versions disclose.
+        disclosed = [version.logged_key for version in proved.versions if version.key == key]
+        logged = disclosed[0] if disclosed and secret is None else veil_of(secret, proved.origin).blind(key)
+        versions = tuple(version for version in proved.versions if version.logged_key == logged)
+        in_range = proved.key in (None, logged) and covers(scope_of(proved.prefix), logged)
+        if not (versions or (proved.kind == "state" and in_range and (is_blinded(logged) or not proved.blinded))):
             raise VerificationFailed(f"the file is sound, but it proves nothing about the key {key!r}")
-        memories = tuple(memory for memory in proved.memories if memory.key == key)
-        proved = replace(proved, key=key, prefix=None, versions=versions, memories=memories)
+        memories = tuple(replace(memory, key=key) for memory in proved.memories if memory.key in (key, logged))
+        proved = replace(proved, key=logged, prefix=None, versions=versions, memories=memories)
     if content is not None:
-        if len({version.key for version in proved.versions}) > 1:
+        if len({version.logged_key for version in proved.versions}) > 1:
             raise BadInput("the file is about several keys: say which one the content is for")
         if sha256(content).hexdigest() not in [version.sha256 for version in proved.versions]:
             hidden = any(version.status == "live" and version.sha256 is None for version in proved.versions)
@@ -103,15 +119,31 @@ def bind(proved: Verified, key: str | None, content: bytes | None) -> Verified:
 def explain(proved: Verified) -> list[str]:
     lines = _receipt_lines(proved) if proved.kind == "receipt" else _state_lines(proved)
     witnesses = f"cosigned by {', '.join(proved.witnesses)}" if proved.witnesses else "cosigned by no witness"
+    if proved.blinded:
+        lines.append(
+            "Names here are private. A name that is shown is its writer's word; "
+            "absence and completeness are proved only for the blinded key or prefix, not for any name."
+        )
     return [*lines, f"The head has {proved.head_size} entries. It is signed by the log, and {witnesses}."]
 
 
 def _receipt_lines(proved: Verified) -> list[str]:
-    when = times.show(proved.logged_at or 0)
+    when, erased = times.show(proved.logged_at or 0), any(version.erased for version in proved.versions)
     return [
         f"Proved: {proved.origin} logged entry {proved.index} ({proved.entry_kind} by {proved.writer}) at {when}.",
         *(f"  {version.key}: {_version_words(version)}" for version in proved.versions),
-        "A receipt shows that this was written, not that it is still what memory holds.",
+        *(_erasure_lines(proved) if erased else ["A receipt shows that this was written, not that it still holds."]),
+    ]
+
+
+def _erasure_lines(proved: Verified) -> list[str]:
+    reasons = dict.fromkeys(version.erased.reason for version in proved.versions if version.erased)
+    audit = f"So say the monitors {', '.join(proved.monitors)}" if proved.monitors else "That is the log's word only"
+    return [
+        *(f"Reason: {line}" for reason in reasons if reason for line in reason.split("\n")),
+        "Each was erased by its rule's decider, after being hidden for that rule's grace window.",
+        f"No hold, restore or longer grace stood in the way. {audit}.",
+        "The log has signed that the bytes are gone. No file can prove that nobody kept a copy.",
     ]
 
 
@@ -129,7 +161,7 @@ def _state_lines(proved: Verified) -> list[str]:
             " (conflict)" if memory.conflict and all(v.sha256 or v.status != "live" for v in memory.versions) else ""
         )
         lines += [f"  {memory.key}{conflict}: {_version_words(version)}" for version in memory.versions]
-    if not any(version.status != "deleted" for version in proved.versions):
+    if not any(version.op == "put" for version in proved.versions):
         lines.append("It held no value there.")
     elif not proved.key:
         lines.append("No other key there had a value.")
@@ -157,7 +189,9 @@ def _state_lines(proved: Verified) -> list[str]:
 def _version_words(version: Version) -> str:
     words = f"version {version.ref} by {version.writer}, logged {times.show(version.logged_at)}"
     if version.status != "live":
-        return f"{version.status}, {words}"
+        return f"{version._fate}, {words}"
+    if version.media_type == SEALED:
+        return f"a sealed value, {words}"
     if version.data is None:
         return f"a value with SHA-256 {version.sha256}, {words}" if version.sha256 else f"a value (left out), {words}"
     short = len(version.data) <= 200 and not isinstance(version.value, bytes)

@@ -7,6 +7,19 @@ from typing import Any
 
 from tlog._errors import Conflict, NotFound
 from tlog._memory.content import decode_value
+from tlog._memory.names import Ref
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """Who hid or erased a version, under which rule, when, and why. `reason` is None where it was not disclosed."""
+
+    by: str
+    rule: str
+    at: datetime
+    reason: str | None
+    index: int
+    _target: Ref = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +33,10 @@ class Version:
     logged_at: datetime
     valid_from: datetime
     valid_to: datetime | None
+    op: str = field(repr=False)  # put or delete
+    logged_key: str = field(repr=False)  # the key as the log knows it: blinded, if its name is private
+    hidden: Decision | None = field(repr=False)  # at the time asked about
+    erased: Decision | None = field(repr=False)  # at any time
     basis: int = field(repr=False)  # the size at which its writer had read the key; 0 if it had not
     derived_from: tuple[str, ...] = field(repr=False)
     retracted_by: str | None = field(repr=False)
@@ -37,10 +54,15 @@ class Version:
     def value(self) -> Any:
         """The text, bytes or JSON that was put."""
         if self.status != "live":
-            raise NotFound(f"version {self.ref} of {self.key!r} has no value: it is {self.status}")
+            raise NotFound(f"version {self.ref} of {self.key!r} has no value: it is {self._fate}")
         if self.data is None:
             raise NotFound(f"the value of version {self.ref} of {self.key!r} was left out")
         return decode_value(self.data, self.media_type)
+
+    @property
+    def _fate(self) -> str:
+        decision = self.erased or self.hidden
+        return f"{self.status} by {decision.by} under the rule {decision.rule}" if decision else self.status
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +99,7 @@ class Memory:
             sides = ", ".join(f"{v.ref} by {v.writer}" for v in self.versions)
             raise Conflict(f"{self.key!r} has a conflict between {sides}: resolve it with a write that has read them")
         if not self.found:
-            reason = "".join(f": version {v.ref} by {v.writer} is {v.status}" for v in self.versions[-1:])
+            reason = "".join(f": version {v.ref} by {v.writer} is {v._fate}" for v in self.versions[-1:])
             raise NotFound(f"{self.key!r} has no value{reason}")
         return self._readable[-1]
 

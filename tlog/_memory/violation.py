@@ -47,8 +47,8 @@ class _Shown(NamedTuple):
 def prove_broken(head: Head, index: int, broken: rules.Broken, source: Source) -> bytes:
     """Evidence against entry `index`, with no more in it than a judge asks for."""
     whole = broken.rule in rules.FROM_ABSENCE
-    entries = set(range(index + 1)) if whole else {index, *broken.shown_by}
-    with_items = set(broken.shown_by if broken.rule == "held-back" else ())
+    entries = set(range(index + 1)) if whole else {0, index, *broken.shown_by}
+    with_items = set(entries if broken.rule in ("held-back", "hidden", "closing") else ())
     sizes = {index + 1} if whole else set()
     while True:
         shown = [_show(source, i, i in with_items, None if whole else head.size) for i in sorted(entries)]
@@ -68,9 +68,8 @@ def prove_broken(head: Head, index: int, broken: rules.Broken, source: Source) -
 
 def prove_false(head: Head, statement_note: bytes, source: Source) -> bytes:
     """Evidence against a statement under `head`. An answer rests on what is absent, so it takes every entry."""
-    count = evaluate.entries_needed(Statement.parse(Note.parse(statement_note).text))
-    links = _links(source, head, {count})
-    shown = [_show(source, index, True, None) for index in range(count)]
+    links = _links(source, head, {head.size})
+    shown = [_show(source, index, True, None) for index in range(head.size)]
     return _encode((head.bare_note, FALSE_STATEMENT, statement_note, links), shown)
 
 
@@ -101,7 +100,10 @@ def _judge_entry(head: Head, rule: str, roots: dict[int, bytes], shown: list[_Sh
     history.roots = roots
     for one in earlier:
         entry = Entry.parse(one.place, one.leaf)
-        history.add(entry, None if one.items is None else Beside.open(entry.body, one.items))
+        if rule == "closing":
+            history.index(Record(entry, Beside.open(entry.body, one.items or ())))
+        else:
+            history.add(entry, None if one.items is None else Beside.open(entry.body, one.items))
     try:
         _apply(rule, accused, history)
     except rules.Broken as broken:
@@ -114,7 +116,7 @@ def _apply(rule: str, accused: _Shown, history: Replay) -> None:
     entry = rules.read_entry(accused.place, accused.leaf, history)
     if rule == "signature":
         rules.check_signature(entry.body, entry.signature, history.origin)
-    elif rule in ("items", "references", "scope", "interval", "held-back"):
+    elif rule in rules.READS_ITEMS:
         if accused.items is None:
             raise Missing("items", accused.place)
         record = rules.read_record(entry, accused.items)
@@ -132,8 +134,8 @@ def _judge_statement(head: Head, signed: bytes, roots: dict[int, bytes], shown: 
     if statement.head != Checkpoint(head.origin, head.size, head.root):
         raise VerificationFailed("the statement is about another head")
     _check_shown(head, roots, shown)
-    if [one.place for one in shown] != list(range(evaluate.entries_needed(statement))):
-        raise VerificationFailed("a false statement is shown by every entry that it speaks of, and the next")
+    if [one.place for one in shown] != list(range(head.size)):
+        raise VerificationFailed("a false statement is shown by every entry under its head")
     index = Replay(head.origin)
     for one in shown:
         entry = Entry.parse(one.place, one.leaf)
@@ -145,14 +147,23 @@ def _judge_statement(head: Head, signed: bytes, roots: dict[int, bytes], shown: 
 
 def _check_shown(head: Head, roots: dict[int, bytes], shown: list[_Shown]) -> None:
     places = codec.ascending([one.place for one in shown], "the list of entries", len(shown))
-    if not places:
-        raise VerificationFailed("the evidence shows no entry")
+    # Anyone's C2SP log breaks our rules. Only one whose first leaf is an entry of ours has promised to keep them.
+    if not places or places[0] != 0 or not _starts_a_memory_log(shown[0].leaf):
+        raise VerificationFailed("the evidence does not show that entry 0 is a memory log's")
     run = [merkle.leaf_hash(one.leaf) for one in shown if one.path is None]
     if run and (len(run) != len(shown) or places[-1] != len(run) - 1 or merkle.root_of(run) != roots.get(len(run))):
         raise VerificationFailed("the entries shown are not the first entries under the head")
     for place, leaf, _, path in shown:
         if path is not None:
             merkle.check_inclusion(merkle.leaf_hash(leaf), place, head.size, merkle.split_hashes(path), head.root)
+
+
+def _starts_a_memory_log(leaf: bytes) -> bool:
+    try:
+        Entry.parse(0, leaf)
+    except BadInput:
+        return False
+    return True
 
 
 def _roots(head: Head, links: Sequence[Any]) -> dict[int, bytes]:

@@ -41,12 +41,17 @@ def log_app(engine: Engine, *, public: bool = False, urls: Sequence[str] = ()) -
         document = {"service": "log", "origin": engine.origin, "public": public, "machine": machine_id()}
         return web.json_response(document, headers=NO_STORE)
 
+    def upkeep() -> None:
+        engine.finish_erasures()
+        if engine.publisher:
+            engine.publisher.refresh()
+
     async def keep_fresh() -> None:
-        while engine.publisher:
+        while True:
             try:
-                await asyncio.to_thread(engine.publisher.refresh)
+                await asyncio.to_thread(upkeep)
             except Error as error:
-                _log.warning("cannot refresh the head: %s", error)
+                _log.warning("upkeep failed: %s", error)
             await asyncio.sleep(_REFRESH_SECONDS)
 
     async def lifetime(app: web.Application) -> AsyncIterator[None]:

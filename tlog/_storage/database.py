@@ -54,6 +54,26 @@ class Database:
         finally:
             self._give_back(store, sound=committed)
 
+    def scrub(self, seconds: float) -> None:
+        """Finish erasures: copy their zeroed pages into the database file, and cut the write-ahead log to nothing.
+
+        It has to outwait every reader of an older snapshot, and raises Unavailable after `seconds` of that. An
+        erasure stays listed until this is done, so after a crash the next call finishes it.
+        """
+        with self.read() as store:
+            newest = store.db.execute("SELECT max(idx) FROM unscrubbed").get
+        if newest is None:
+            return
+        store = self._borrow()
+        try:
+            with files.locked(self._lock_path):
+                sqlite.truncate_wal(store.db, seconds)
+                self._sync_wal()
+        finally:
+            self._give_back(store, sound=True)
+        with self.write() as store:
+            store.db.execute("DELETE FROM unscrubbed WHERE idx <= ?", (newest,))
+
     def close(self) -> None:
         with self._pool:
             self._closed = True
@@ -84,13 +104,16 @@ class Database:
         )
         db.pragma("secure_delete", True)  # from the first write on, or moving a row would leave a copy behind
         # A process that died between writing a commit and syncing it leaves a head that is visible but not durable.
+        self._sync_wal()
+        return Store(db, self.origin)
+
+    def _sync_wal(self) -> None:
         with (
             files.explained(f"sync {self.path}"),
             suppress(FileNotFoundError),
             Path(f"{self.path}-wal").open("rb") as wal,
         ):
             files.sync(wal.fileno())
-        return Store(db, self.origin)
 
     def _close_idle(self) -> None:
         while self._idle:

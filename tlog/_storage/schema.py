@@ -27,7 +27,10 @@ CREATE INDEX markings ON entries (idx) WHERE {IS_MARKING};
 CREATE INDEX contradictions ON entries (idx) WHERE kind = 'contradict';
 CREATE TABLE leaf_hashes (start INTEGER, idx INTEGER, PRIMARY KEY (start, idx)) WITHOUT ROWID;
 
+-- The reason for a decision or a hold is at position 0 of its entry. An erased row has empty columns.
 CREATE TABLE contents (id INTEGER PRIMARY KEY, salt BLOB NOT NULL, opening BLOB NOT NULL, value BLOB NOT NULL);
+-- Erase entries whose old pages may still be in the write-ahead log or the database file.
+CREATE TABLE unscrubbed (idx INTEGER PRIMARY KEY);
 
 -- 'signed' is the newest head; 'cosigned' is the newest that has its quorum of witnesses.
 CREATE TABLE heads (name TEXT PRIMARY KEY, size INTEGER NOT NULL, note BLOB NOT NULL) WITHOUT ROWID;

@@ -77,3 +77,18 @@ def transaction(db: apsw.Connection, *, write: bool) -> Iterator[None]:
                 db.execute("ROLLBACK")
     except apsw.Error as error:
         raise explain(error, Path(db.filename)) from None
+
+
+def truncate_wal(db: apsw.Connection, seconds: float) -> None:
+    db.set_busy_timeout(round(seconds * 1_000))
+    try:
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    except apsw.BusyError:
+        raise Unavailable(
+            f"the erasure is logged, but a reader of {db.filename} holds on to the old bytes: end it, and erase again",
+            code="unscrubbed",
+        ) from None
+    except apsw.Error as error:
+        raise explain(error, Path(db.filename)) from None
+    finally:
+        db.set_busy_timeout(_BUSY_MILLISECONDS)

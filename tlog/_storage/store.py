@@ -1,4 +1,4 @@
-"""One connection's view of a log's tables. It implements `History` and `Index`, and only ever appends."""
+"""One connection's view of a log's tables. It implements `History` and `Index`. Only an erasure changes a row."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -89,17 +89,28 @@ class Store:
         for position, change in enumerate(beside.changes):
             for parent in change.derived_from:
                 self.db.execute("INSERT INTO derivations VALUES (?, ?)", (id_of(parent), first + position))
-        for position, (version, valid_to) in enumerate(beside.targets):
-            self.db.execute(
-                "INSERT INTO marks VALUES (?, ?, ?, ?, ?)", (id_of(version), index, position, body.kind, valid_to)
-            )
-            if body.kind == "extend":
-                self.db.execute(
-                    "INSERT OR IGNORE INTO extended VALUES (?, ?)", (change_at(self, version).key, version.entry)
-                )
+        if beside.targets and body.kind != "recall":
+            self._add_marks(record)
         if body.kind in AUTHORITY_KINDS:
             self.authority.apply(entry)
         self.size += 1
+
+    def _add_marks(self, record: Record) -> None:
+        index, kind = record.entry.place, record.entry.body.kind
+        for position, (version, valid_to, _) in enumerate(record.beside.targets):
+            self.db.execute(
+                "INSERT INTO marks VALUES (?, ?, ?, ?, ?)", (id_of(version), index, position, kind, valid_to)
+            )
+            if kind == "extend":
+                key = change_at(self, version).key
+                self.db.execute("INSERT OR IGNORE INTO extended VALUES (?, ?)", (key, version.entry))
+            elif kind == "erase":
+                # Emptied, not deleted: a delete can rebalance pages, which leaves stray copies of other rows' values.
+                self.db.execute(
+                    "UPDATE contents SET salt = x'', opening = x'', value = x'' WHERE id = ?", (id_of(version),)
+                )
+                if self.db.changes():
+                    self.db.execute("INSERT OR IGNORE INTO unscrubbed VALUES (?)", (index,))
 
     # Heads
 
@@ -177,7 +188,7 @@ class Store:
         """With the value only if it has at most `room` bytes."""
         query = "SELECT salt, opening, CASE WHEN length(value) <= ? THEN value END FROM contents WHERE id = ?"
         row = self.db.execute(query, (room, id_of(ref))).get
-        return Content(*row) if row else None
+        return Content(*row) if row and row[0] else None
 
     def first_copy(self, body: Body) -> int | None:
         query = "SELECT idx FROM entries WHERE writer = ? AND signed_at = ? ORDER BY idx"
@@ -220,6 +231,10 @@ class Store:
     def markings(self, start: int, size: int) -> Iterable[int]:
         query = f"SELECT idx FROM entries INDEXED BY markings WHERE {IS_MARKING} AND idx >= ? AND idx < ? ORDER BY idx"
         return (index for (index,) in self.db.execute(query, (start, size)))
+
+    def ever_hidden(self, start: int, size: int) -> Iterable[Ref]:
+        query = "SELECT DISTINCT id FROM marks WHERE id >= ? AND id < ? AND kind = 'hide' ORDER BY id"
+        return (ref_of(number) for (number,) in self.db.execute(query, (id_of(Ref(start, 0)), id_of(Ref(size, 0)))))
 
     def children(self, version: Ref, start: int, size: int) -> Iterable[Ref]:
         query = "SELECT child FROM derivations WHERE parent = ? AND child >= ? AND child < ? ORDER BY child"

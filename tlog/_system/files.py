@@ -168,3 +168,12 @@ def locked(path: Path, *, busy: str | None = None) -> Iterator[int]:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the descriptor
     finally:
         os.close(descriptor)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove the parts of files that a crash in `write` left behind, and make every removal here durable."""
+    if exists(folder):
+        with explained(f"clean {folder}"):
+            for path in folder.glob(".*.tmp"):
+                path.unlink(missing_ok=True)
+            sync_folder(folder)

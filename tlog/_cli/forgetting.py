@@ -1,0 +1,155 @@
+"""Commands that hide, restore and erase."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tlog._cli import documents
+from tlog._cli.common import (
+    NO,
+    Target,
+    check_writable,
+    client_options,
+    confirmed,
+    count,
+    emit,
+    options,
+    report,
+    say,
+    table,
+    yes_option,
+)
+from tlog._cli.provenance import describe, section
+from tlog._cli.reading import print_memory
+from tlog._client.forgetting import ErasePlan, Grave
+from tlog._errors import BadInput
+
+_which = options(
+    click.argument("key", required=False),
+    click.option("--prefix", metavar="P", help="Every key under this prefix, in place of KEY."),
+    click.option("--version", metavar="REF", help="One version, in place of KEY."),
+    click.option("--superseded", metavar="DURATION", help="Only superseded versions of at least this age."),
+)
+_rule_option = click.option("--rule", metavar="NAME", required=True, help="The rule that makes you the decider.")
+_reason_option = click.option("--reason", metavar="TEXT", default="", help="Why; readers of the key can see it.")
+
+
+@click.command(epilog="Example: tlog hide user/42/city --rule privacy")
+@_which
+@_rule_option
+@_reason_option
+@client_options
+def hide(target: Target, as_json: bool, **given: Any) -> None:
+    """Take versions out of reads, and start their grace window. The bytes remain."""
+    with target.open() as log:
+        hidden = log.hide(**given)
+    report(as_json, {"hidden": [version.ref for version in hidden]}, f"hid {count(len(hidden), 'version')}")
+
+
+@click.command(epilog="Example: tlog restore user/42/city")
+@_which
+@_reason_option
+@client_options
+def restore(target: Target, as_json: bool, **given: Any) -> None:
+    """Bring hidden versions back."""
+    with target.open() as log:
+        restored = log.restore(**given)
+    report(as_json, {"restored": [version.ref for version in restored]}, f"restored {count(len(restored), 'version')}")
+
+
+@click.command(epilog="Example: tlog erase --prefix user/42 --rule privacy --reason 'request 1138' --out 42.erasure")
+@_which
+@_rule_option
+@click.option("--reason", metavar="TEXT", required=True, help="Why. It outlives the erasure, so name nobody in it.")
+@click.option("--keep", metavar="REF=REASON", multiple=True, help="Keep this derived version, for this reason.")
+@click.option("--keep-derived", metavar="REASON", help="Keep every derived version, for this reason.")
+@click.option("--out", metavar="FILE", help="Where to save the certificate.  [default: erasure-INDEX.certificate]")
+@yes_option
+@client_options
+def erase(
+    reason: str,
+    keep: tuple[str, ...],
+    keep_derived: str | None,
+    out: str | None,
+    yes: bool,
+    target: Target,
+    as_json: bool,
+    **given: Any,
+) -> int:
+    """Destroy values for good, and those derived from them. Shows the plan first.
+
+    It hides at once. Without a yes, or inside the grace window, it stops short of erasing, with exit 1.
+    """
+    if (keep and keep_derived) or not all("=" in one for one in keep):
+        raise BadInput("give --keep REF=REASON for some derived versions, or --keep-derived REASON for all")
+    check_writable(out or "erasure.certificate", "the certificate")
+    with target.open() as log:
+        plan = log.plan_erase(keep=keep_derived or dict(one.split("=", 1) for one in keep), **given)
+        if not as_json:
+            say(*_plan_lines(plan))
+        done = log.erase(plan, reason=reason) if confirmed("Erase them for good?", yes, as_json) else None
+    document: documents.Document = {
+        name: [v.ref for v in getattr(plan, name)] for name in ("targets", "derived", "undecided")
+    }
+    document |= {"kept": {version.ref: why for version, why in plan.kept}, "done": done is not None}
+    if done is None:
+        report(as_json, document, "Nothing was written: add --yes to carry this out.")
+        return NO
+    out = out or f"erasure-{max(version.erased.index for version in done.versions if version.erased)}.certificate"
+    done.save(out)
+    report(
+        as_json, document | {"certificate": out}, f"Erased {count(len(done.versions), 'version')}. Certificate: {out}"
+    )
+    return 0
+
+
+@click.command(epilog="Example: tlog graveyard user")
+@click.argument("prefix", required=False)
+@click.option("--erased", is_flag=True, help="Also list what has been erased.")
+@client_options
+def graveyard(prefix: str | None, erased: bool, target: Target, as_json: bool) -> None:
+    """List what is hidden, by whom, why, and when it may be erased."""
+    with target.open() as log:
+        graves = log.graveyard(prefix, erased=erased)
+    if as_json:
+        emit({"graves": [*map(grave_document, graves)]})
+        return
+    rows = (
+        (v.key, v.ref, v.hidden.by, v.hidden.rule, documents.time(v.hidden.at), fate(grave), v.hidden.reason or "")
+        for grave in graves
+        if (v := grave.version).hidden
+    )
+    table(("key", "version", "hidden by", "rule", "since", "erasure", "reason"), rows)
+
+
+@click.command(epilog="Example: tlog recall user/42/city")
+@click.argument("key")
+@client_options
+def recall(key: str, target: Target, as_json: bool) -> int:
+    """Like get, but logs that the memory was wanted, which refreshes it under a decay rule."""
+    with target.open() as log:
+        memory = log.recall(key)
+    return print_memory(memory, as_json)
+
+
+def grave_document(grave: Grave) -> documents.Document:
+    return documents.version(grave.version) | {"erasable_at": documents.time(grave.erasable_at), "holds": grave.holds}
+
+
+def fate(grave: Grave) -> str:
+    if erased := grave.version.erased:
+        return f"erased {documents.time(erased.at)}"
+    held = f", but held by entry {', '.join(map(str, grave.holds))}" if grave.holds else ""
+    return f"from {documents.time(grave.erasable_at)}{held}"
+
+
+def _plan_lines(plan: ErasePlan) -> Iterator[str]:
+    yield from section(f"Erase, under the rule {plan.rule}", plan.targets)
+    yield from section("Derived from these, and erased too", plan.derived)
+    if plan.kept:
+        yield "Derived from these, and kept:"
+        yield from (f"  {describe(version)}: {why}" for version, why in plan.kept)
+    yield from section("Derived from these, but outside the rule; each needs --keep or --keep-derived", plan.undecided)
+    if not plan.complete:
+        yield "This key reads only some prefixes: versions derived elsewhere are not listed."

@@ -1,0 +1,143 @@
+"""The methods of `tlog.Log` for forgetting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Unpack
+
+from tlog._client import closing, sweeping
+from tlog._client.drafts import refs_of
+from tlog._client.forgetting import ErasePlan, Erasure, Forgetting, Grave, Selection
+from tlog._client.marking import Marking
+from tlog._client.reading import Moment, Reading, prefixes_of
+from tlog._client.receipt import Receipt
+from tlog._client.retention import Hold, Retention, Rule
+from tlog._client.sending import Sender
+from tlog._errors import BadInput
+from tlog._memory import decay, times
+from tlog._memory.times import Duration, When
+from tlog._memory.versions import Memory, Version
+
+
+class ForgettingMethods:
+    """A duration is a timedelta, or a string such as `30d`.
+
+    `hide`, `restore` and `erase` take a key, which means all its versions; or `prefix=`; or `version=`. With
+    `superseded=` a duration, they take only superseded versions of at least that age.
+    """
+
+    _reading: Reading
+    _sender: Sender
+    _marking: Marking
+    _retention: Retention
+    _forgetting: Forgetting
+
+    def add_rule(
+        self,
+        name: str,
+        *,
+        prefix: str | None,
+        decider: str,
+        grace: Duration,
+        max_age: Duration | None = None,
+        superseded_age: Duration | None = None,
+        half_life: Duration | None = None,
+        floor: float | None = None,
+    ) -> Receipt:
+        """Declare a rule, or replace the one with that name; its old grace goes on protecting until it has passed."""
+        return self._retention.add_rule(name, prefix, decider, grace, [max_age, superseded_age, half_life], floor)
+
+    def end_rule(self, name: str) -> Receipt:
+        """Its decider can no longer act under it. Its grace goes on protecting until it has passed."""
+        return self._retention.end_rule(name)
+
+    def rules(self) -> list[Rule]:
+        """The rules in force."""
+        return self._retention.rules()
+
+    def hold(self, prefix: str | None, *, reason: str = "") -> Receipt:
+        """Forbid erasure of a key or under a prefix, until `release`. For an admin."""
+        return self._retention.hold(prefix, reason)
+
+    def release(self, hold: int | str) -> list[Receipt]:
+        """End the hold with that index, or every hold on exactly that prefix."""
+        return self._retention.release(hold)
+
+    def holds(self) -> list[Hold]:
+        """The holds in force."""
+        return self._retention.holds()
+
+    def hide(self, key: str | None = None, *, rule: str, reason: str = "", **which: Unpack[Selection]) -> list[Version]:
+        """Take versions out of reads, and start their grace window. Returns those that were not hidden already."""
+        return self._forgetting.hide(self._forgetting.select(key, **which), rule, reason)
+
+    def restore(self, key: str | None = None, *, reason: str = "", **which: Unpack[Selection]) -> list[Version]:
+        """Undo `hide`. For a decider of those keys, or an admin."""
+        return self._forgetting.restore(self._forgetting.select(key, **which), reason)
+
+    def plan_erase(
+        self,
+        key: str | None = None,
+        *,
+        rule: str,
+        keep: str | Mapping[str, str] | None = None,
+        **which: Unpack[Selection],
+    ) -> ErasePlan:
+        """What `erase` would do, with everything derived from its targets. Writes nothing."""
+        whole = which.get("version") is None and which.get("superseded") is None
+        return self._forgetting.plan(self._forgetting.select(key, **which), rule, keep, whole)
+
+    def erase(
+        self,
+        key: str | ErasePlan | None = None,
+        *,
+        reason: str,
+        rule: str | None = None,
+        keep: str | Mapping[str, str] | None = None,
+        **which: Unpack[Selection],
+    ) -> Erasure:
+        """Destroy values for good, with those derived from them. It takes a plan, or the arguments of `plan_erase`.
+
+        It hides at once. Inside a grace window it stops there and raises Deferred; under a hold, NotPermitted.
+        `keep` maps derived versions that should stay to the reason why; a string is the reason for keeping them all.
+        """
+        if not isinstance(key, ErasePlan):
+            if rule is None:
+                raise BadInput("name the rule that the erasure is under")
+            key = self.plan_erase(key, rule=rule, keep=keep, **which)
+        elif rule or keep or which:
+            raise BadInput("a plan says what to erase already")
+        return self._forgetting.erase(key, reason)
+
+    def graveyard(self, prefix: str | None = None, *, erased: bool = False) -> list[Grave]:
+        """What is hidden, by whom, why, and when it may be erased. With `erased`, also what is gone."""
+        return self._forgetting.graveyard(prefixes_of(prefix), erased)
+
+    def sweep(self, *, rule: str | None = None, dry_run: bool = False) -> sweeping.Sweep:
+        """Under each rule that this writer decides: hide what is due, and erase what has sat out its grace."""
+        return sweeping.sweep(self._forgetting, rule, dry_run)
+
+    def recall(self, key: str) -> Memory:
+        """`get`, and log that this memory was wanted. Nothing else that reads refreshes a decaying memory."""
+        memory = self._reading.memory(key)
+        if memory.found:
+            self._marking.recall(key, refs_of([version for version in memory.versions if version.status == "live"]))
+        return memory
+
+    def scores(self, prefix: str | None = None, *, half_life: Duration, at: When | None = None) -> dict[str, float]:
+        """Each key's decayed score: a write or a recall counts 1, and half as much with each half-life since."""
+        return sweeping.scores(self._forgetting, prefixes_of(prefix), _half_life(half_life), Moment.of(at))
+
+    def simulate_decay(
+        self, prefix: str | None = None, *, half_life: Duration, budgets: Sequence[int] | None = None
+    ) -> list[decay.Point]:
+        """Replay the recorded recalls: the miss ratio if only so many keys were kept, beside the best possible."""
+        return sweeping.simulate(self._forgetting, prefixes_of(prefix), _half_life(half_life), budgets)
+
+    def close_books(self, prefix: str | None = None, *, at: When | None = None, values: bool = True) -> closing.Closing:
+        """Log this decider's digest of the state at a time, which the log and its monitors work out again."""
+        return closing.close_books(self._reading, self._sender, prefixes_of(prefix), Moment.of(at), values)
+
+
+def _half_life(given: Duration) -> int:
+    if not (half_life := times.to_duration(given)):
+        raise BadInput("a half-life must be longer than 0")
+    return half_life
