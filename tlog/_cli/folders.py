@@ -1,0 +1,158 @@
+"""Commands that put a folder of files under the log, and write its past back."""
+
+import signal
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import click
+
+from tlog._cli.adapting import create_option, open_log
+from tlog._cli.common import (
+    NO,
+    Target,
+    at_option,
+    client_options,
+    confirmed,
+    count,
+    emit,
+    options,
+    say,
+    valid_at_option,
+    yes_option,
+)
+from tlog._errors import Error
+from tlog.adapters._folder import checkout as checking_out
+from tlog.adapters._folder.findings import CHANGES, Finding
+from tlog.adapters._folder.git import record_history
+from tlog.adapters._folder.mirror import Mirror
+from tlog.adapters._folder.watch import watch as watch_folder
+
+_UNSETTLED = ("forgotten", "conflict", "unread")
+
+_folder_options = options(
+    click.argument("folder"),
+    click.option("--prefix", metavar="P", help="A file's key is P/its/path.  [default: the folder's name]"),
+    click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out the paths and names that match."),
+)
+
+
+@click.command(epilog="Example: tlog record ./notes --watch")
+@_folder_options
+@click.option("--watch", is_flag=True, help="Go on recording until stopped.")
+@click.option("--git", is_flag=True, help="Record its first-parent history, with commit times as valid times.")
+@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the folder differs from the log.")
+@create_option
+@client_options
+def record(
+    folder: str,
+    prefix: str | None,
+    exclude: tuple[str, ...],
+    watch: bool,
+    git: bool,
+    check: bool,
+    create: bool,
+    target: Target,
+    as_json: bool,
+) -> int:
+    """Record what changed in a folder of memory files.
+
+    The writer signs as an observer: each version says who saw the change, and not who made it. Exits 1 if the log
+    is left differing from the folder.
+    """
+    if watch + git + check > 1:
+        raise click.UsageError("give at most one of --watch, --git and --check")
+    if watch and as_json:
+        raise click.UsageError("--watch has no end, so it cannot print one JSON document")
+    found: list[Finding] = []
+    commits = 0
+    with open_log(target, create) as log:
+        mirror = Mirror(folder, log, prefix, exclude)
+        if watch:
+            return _watch(mirror)
+        if git:
+            for _, changes in record_history(mirror):
+                commits += 1
+                found += changes
+                _show(() if as_json else changes)
+        else:
+            found = mirror.check() if check else mirror.record()
+        size = log.head().size
+    changed = count(sum(one.kind in CHANGES for one in found), "change")
+    if as_json:
+        about = {"size": size, "prefix": mirror.keys.prefix, "observer": None if check else target.writer}
+        emit(about | ({"commits": commits} if git else {}) | {"drift": list(map(asdict, found))})
+    else:
+        _show(() if git else found)
+        source = f" from {count(commits, 'commit')}" if git else ""
+        say(f"{changed} behind the log" if check else f"recorded {changed}{source}, {_signed(mirror)}", err=True)
+    return NO if any(one.kind in _UNSETTLED or (check and one.kind in CHANGES) for one in found) else 0
+
+
+@click.command(epilog="Example: tlog checkout --at '3d ago' ./notes")
+@_folder_options
+@at_option
+@valid_at_option
+@click.option("--record", "recorded", is_flag=True, help="Roll back: record the folder before and after.")
+@yes_option
+@client_options
+def checkout(
+    folder: str,
+    prefix: str | None,
+    exclude: tuple[str, ...],
+    at: str | None,
+    valid_at: str | None,
+    recorded: bool,
+    yes: bool,
+    target: Target,
+    as_json: bool,
+) -> int:
+    """Write a past state of a folder to disk.
+
+    It asks before it destroys anything that the log does not have. Exits 1 if a file could not be brought back.
+    """
+    if at is None and valid_at is None:
+        raise click.UsageError("name the time with --at, or for git's history with --valid-at")
+    with target.open() as log:
+        mirror = Mirror(folder, log, prefix, exclude)
+        if recorded:
+            done = checking_out.rollback(mirror, at, valid_at)
+        else:
+            plan = checking_out.plan(mirror, checking_out.past(mirror, at, valid_at))
+            say(*(f"unrecorded\t{mirror.keys.key(name)}" for name in sorted(plan.unrecorded)), err=True)
+            loss = count(len(plan.unrecorded), "unrecorded file")
+            if plan.unrecorded and not confirmed(f"Destroy {loss}?", yes, as_json):
+                advice = "keep that work with --record, or destroy it with --yes"
+                raise Error(f"nothing was changed, as it would destroy {loss}: {advice}", code="unrecorded")
+            done = checking_out.carry_out(mirror, plan)
+    if as_json:
+        emit({"prefix": mirror.keys.prefix, "drift": list(map(asdict, done))})
+    else:
+        _show(done)
+        changed = count(sum(one.kind in CHANGES for one in done), "change")
+        say(f"made {changed} in {folder}" + ("" if recorded else "; the log is unchanged"), err=True)
+    return NO if any(one.kind in _UNSETTLED for one in done) else 0
+
+
+def _watch(mirror: Mirror) -> int:
+    stop = threading.Event()
+    handlers = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        for number, found in enumerate(watch_folder(mirror, stop)):
+            _show(found)
+            if not number:
+                say(f"watching {mirror.scope.root}, {_signed(mirror)}", err=True)
+    finally:
+        for signal_number, handler in handlers.items():
+            signal.signal(signal_number, handler)
+    return 0
+
+
+def _signed(mirror: Mirror) -> str:
+    return f"signed by {mirror.log.writer} as the observer, not the author"
+
+
+def _show(found: Sequence[Finding]) -> None:
+    """Drift goes to standard output, and what is never recorded to standard error."""
+    for one in found:
+        say("\t".join(filter(None, (one.kind, one.key, one.why))), err=one.kind == "skipped")

@@ -1,0 +1,146 @@
+"""Writing a past state to disk. Any writer can choose a key, so a key is hostile until it is shown to be a path."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tlog._client.queue import FORGOTTEN, Outcome
+from tlog._errors import BadInput, Conflict, NotFound
+from tlog._memory.times import When
+from tlog._memory.versions import Memory, Version
+from tlog._system import files
+from tlog.adapters._core.keys import Name
+from tlog.adapters._core.values import of_bytes
+from tlog.adapters._folder import findings
+from tlog.adapters._folder.disk import Scan, Unread, digest
+from tlog.adapters._folder.findings import CHANGES, Finding
+from tlog.adapters._folder.logged import Logged, disagreement, has_forgotten
+from tlog.adapters._folder.mirror import Mirror
+from tlog.adapters._folder.scope import PRIVATE, is_temporary, lineage
+
+
+@dataclass
+class Plan:
+    size: int
+    scan: Scan
+    steps: dict[Name, Version | None] = field(default_factory=dict)  # None removes the file
+    obstacles: set[Name] = field(default_factory=set)  # links and unread files, where a file or its folder must go
+    unrecorded: set[Name] = field(default_factory=set)  # what it would destroy, and the log could not give back
+    left: list[Finding] = field(default_factory=list)
+
+
+def past(mirror: Mirror, at: When | None, valid_at: When | None) -> Logged:
+    if at is None and valid_at is None:
+        raise BadInput("name the time to go back to")
+    return Logged(mirror.log, mirror.keys.prefix, at, valid_at)
+
+
+def plan(mirror: Mirror, then: Logged) -> Plan:
+    """Changes nothing. What is hidden or erased, then or now, is neither brought back nor removed."""
+    now = mirror.listing()
+    scan = mirror.disk.scan() if files.exists(mirror.scope.root) else Scan()
+    made = Plan(then.size, scan)
+    for memory in then.memories:
+        _plan_key(mirror, made, memory, now.get(memory.key))
+    listed = {memory.key for memory in then.memories}
+    for name in scan.files:
+        if (key := mirror.keys.key(name)) in listed or (not now.get(key) and is_temporary(name)):
+            continue
+        if has_forgotten(now.get(key)) or has_forgotten(then.get(key)):
+            made.left.append(mirror.finding(name, "forgotten", findings.FORGOTTEN))
+        else:
+            made.steps[name] = None
+    for name in made.steps.keys() & scan.files.keys():
+        history = mirror.log.history(mirror.keys.key(name), values=False)
+        if not any(version.status == "live" and version.sha256 == scan.files[name] for version in history):
+            made.unrecorded.add(name)
+    if not then.memories and not now.memories and not mirror.adopted:
+        raise _nothing(mirror)
+    made.unrecorded |= made.obstacles
+    reported = {one.name for one in made.left} | made.obstacles
+    made.left += [mirror.finding(name, "unread", why) for name, why in scan.unread.items() if name not in reported]
+    made.left += [mirror.finding(name, "skipped", why) for name, why in scan.skipped.items() if name not in reported]
+    return made
+
+
+def _plan_key(mirror: Mirror, made: Plan, memory: Memory, now: Memory | None) -> None:
+    name, scan = mirror.name(memory), made.scan
+    if name and mirror.scope.excludes(name):
+        return
+    if has_forgotten(memory) or has_forgotten(now):
+        made.left.append(Finding(key=memory.key, name=name or (), kind="forgotten", why=findings.FORGOTTEN))
+    elif name is None:
+        made.left.append(Finding(key=memory.key, name=(), kind="skipped", why="it is not a path inside the folder"))
+    elif mirror.scope.in_private(name):
+        made.left.append(mirror.finding(name, "skipped", PRIVATE))
+    elif memory.conflict:
+        made.left.append(mirror.finding(name, "conflict", disagreement(memory)))
+    elif (version := memory._only()).sha256 != scan.files.get(name):
+        made.steps[name] = version
+        made.obstacles.update(above for above in lineage(name) if above in scan.skipped or above in scan.unread)
+
+
+def carry_out(mirror: Mirror, made: Plan) -> list[Finding]:
+    """Returns what it did, and what it left. Each file is replaced whole, so after a kill it can be run again."""
+    files.make_folder(mirror.scope.root, 0o777)
+    done = list(made.left)
+    for name, version in sorted(made.steps.items(), key=lambda step: (step[1] is not None, step[0])):
+        value = version and mirror.log.version(version.ref)
+        try:
+            if value and (value.status in FORGOTTEN or value.data is None):
+                done.append(mirror.finding(name, "forgotten", findings.FORGOTTEN))
+            else:
+                done.append(_step(mirror, made, name, value.data if value else None))
+        except (Unread, OSError) as error:
+            why = f"it cannot be changed: {error.strerror}" if isinstance(error, OSError) else str(error)
+            done.append(mirror.finding(name, "unread", why))
+    return sorted(done, key=lambda finding: finding.key)
+
+
+def _step(mirror: Mirror, made: Plan, name: Name, data: bytes | None) -> Finding:
+    disk, planned = mirror.disk, made.scan.files.get(name)
+    for obstacle in made.obstacles.intersection(lineage(name)):
+        disk.remove(obstacle)
+        made.obstacles.remove(obstacle)
+    if (None if (held := disk.read(name)) is None else digest(held)) != planned:
+        raise Unread("it changed during the checkout, so it is left alone")
+    if data is None:
+        disk.remove(name)
+        return mirror.finding(name, "removed")
+    if name in made.scan.folders:
+        for folder in sorted((one for one in made.scan.folders if one[: len(name)] == name), reverse=True):
+            disk.prune(folder)
+    disk.write(name, data)
+    return mirror.finding(name, "changed" if planned else "added")
+
+
+def rollback(mirror: Mirror, at: When | None, valid_at: When | None = None) -> list[Finding]:
+    """Record the folder, check out the past, and record that as new writes. It destroys nothing: if it would have to,
+    or a key had no single value then, it raises with the files as they were."""
+    with mirror.turn():
+        then = past(mirror, at, valid_at)
+        if not then.memories and not mirror.adopted and not mirror.listing().memories:
+            raise _nothing(mirror)
+        mirror.queue.deliver(mirror.log)
+        mirror.record_scan(mirror.disk.scan(), mirror.listing())
+        made = plan(mirror, then)
+        for one in made.left:
+            if one.kind == "conflict":
+                raise Conflict(f"{one.key!r} had a conflict then, {one.why}: choose another time, or exclude it")
+        if made.unrecorded:
+            raise BadInput(f"{mirror.keys.key(min(made.unrecorded))!r} is in the way and cannot be recorded: move it")
+        done = carry_out(mirror, made)
+        mirror.ledger.record(_written(mirror, made, [one.name for one in done if one.kind in CHANGES]))
+        return done
+
+
+def _nothing(mirror: Mirror) -> NotFound:
+    return NotFound(f"nothing is recorded under {mirror.keys.prefix!r}, then or now: is that the right prefix?")
+
+
+def _written(mirror: Mirror, made: Plan, names: list[Name]) -> Iterator[Outcome]:
+    for name in names:
+        version = made.steps[name]
+        data = mirror.log.version(version.ref).data if version else None
+        if version is None or data is not None:
+            outcome = mirror.ledger.outcome(name, None if data is None else of_bytes(data), f"rollback to @{made.size}")
+            yield outcome._replace(derived_from=(version.ref,) if version else ())

@@ -1,0 +1,25 @@
+"""What the folder adapter reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["added", "changed", "removed", "forgotten", "conflict", "unread", "skipped", "rewritten"]
+
+CHANGES = ("added", "changed", "removed")
+FORGOTTEN = "it is hidden or erased in the log, so it is left alone"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """`tlog.adapters.Drift`, with the further kinds that a folder has.
+
+    conflict   the log has several values for it
+    unread     a file that could not be taken in, so the log may be behind it
+    skipped    a link, or something else that is never recorded
+    rewritten  git's history no longer has the commit that was recorded last
+    """
+
+    key: str
+    name: tuple[str, ...]  # the parts of its path
+    kind: Kind
+    why: str = ""

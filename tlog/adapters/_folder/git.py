@@ -1,0 +1,136 @@
+"""Recording a repository's first-parent history, with each commit's time as valid time.
+
+The key `PREFIX/.git`, which no file can have, names the commit that was recorded last. It is written with that commit's
+last changes, so a run can stop anywhere, and the next one, on any machine, goes on from there.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tlog import _limits
+from tlog._client.queue import Outcome, writes
+from tlog._errors import BadInput
+from tlog._memory import times
+from tlog._memory.versions import Version
+from tlog.adapters._core.keys import Name
+from tlog.adapters._core.values import Value, of_bytes, of_object
+from tlog.adapters._folder import findings
+from tlog.adapters._folder.disk import TOO_LARGE
+from tlog.adapters._folder.findings import Finding
+from tlog.adapters._folder.logged import has_forgotten
+from tlog.adapters._folder.mirror import Mirror
+from tlog.adapters._folder.repository import Blob, Commit, Repository
+from tlog.adapters._folder.scope import PRIVATE, is_path
+
+_PLACE = (".git",)
+
+
+def record_history(mirror: Mirror) -> Iterator[tuple[Commit, list[Finding]]]:
+    """Yields each commit once it is in the log, with what it changed."""
+    repository = Repository(mirror.scope.root)
+    with mirror.turn():
+        mirror.queue.deliver(mirror.log)
+        touching = {commit.id for commit in repository.first_parents(touching=True)}
+        if not (line := repository.first_parents()):
+            raise BadInput(f"the repository in {mirror.scope.root} has no commits")
+        place = mirror.log.get(mirror.keys.key(_PLACE))
+        if has_forgotten(place):
+            raise BadInput(f"{place.key!r}, which says where to resume, is hidden or erased: use another prefix")
+        last, now = place._only() if place.found else None, times.to_micros(place.valid_at)
+        valid = times.to_micros(last.valid_from) if last else 0
+        position = {commit.id: number for number, commit in enumerate(line)}
+        start, before, dropped = 0, None, None
+        if last and _commit_of(last) in position:
+            start, before = position[_commit_of(last)] + 1, repository.tree(_commit_of(last))
+        elif last:
+            dropped = _commit_of(last)
+            if repository.is_shallow():
+                raise BadInput(f"this shallow clone does not reach {dropped}, which was recorded last: fetch more")
+            recorded = (_commit_of(version) for version in mirror.log.history(place.key) if version.status == "live")
+            start = max((position[id_] + 1 for id_ in recorded if id_ in position), default=0)
+        commits = [commit for commit in line[start:] if commit.id in touching]
+        if dropped and not commits:  # the branch was moved back, at a time that git does not keep
+            commits = [line[-1]._replace(time=now)]
+        mirror.claim()
+        for commit in commits:
+            valid, tree = max(valid, min(commit.time, now)), repository.tree(commit.id)
+            yield commit, _Step(mirror, repository, commit, valid).record(before, tree, dropped)
+            before, dropped = tree, None
+
+
+class _Step:
+    """One commit."""
+
+    def __init__(self, mirror: Mirror, repository: Repository, commit: Commit, valid: int) -> None:
+        self._mirror, self._repository, self._commit, self._valid = mirror, repository, commit, valid
+        self._found: list[Finding] = []
+
+    def record(
+        self, before: Mapping[Name, Blob] | None, tree: Mapping[Name, Blob], dropped: str | None
+    ) -> list[Finding]:
+        """With no tree `before`, the whole of this one is compared with the log."""
+        mirror, when = self._mirror, times.to_datetime(self._valid)
+        if before is None:
+            names = {
+                *tree,
+                *filter(None, map(mirror.name, mirror.log.ls(mirror.keys.prefix, valid_at=when, values=False))),
+            }
+        else:
+            names = {name for name in before.keys() | tree.keys() if before.get(name) != tree.get(name)}
+        place: dict[str, Any] = {"commit": self._commit.id}
+        if dropped:
+            place["force_push"] = {"dropped": dropped}
+            why = f"force-push: {dropped} is no longer in the first-parent history"
+            self._found.append(mirror.finding(_PLACE, "rewritten", why))
+        for write in writes(self._outcomes(sorted(names), tree, of_object(place))):
+            read = {outcome.key: mirror.log.get(outcome.key, valid_at=when) for outcome in write}
+            news = []
+            for outcome in write:
+                name, memory = mirror.keys.name(outcome.key, outcome.metadata) or (), read[outcome.key]
+                if name == _PLACE:
+                    news.append(outcome)
+                elif has_forgotten(memory) or has_forgotten(mirror.log.get(outcome.key)):
+                    self._found.append(mirror.finding(name, "forgotten", findings.FORGOTTEN))
+                elif outcome.is_news(memory):
+                    news.append(outcome)
+                    self._found.append(
+                        mirror.finding(name, "removed" if not outcome.value else "changed" if memory.found else "added")
+                    )
+            mirror.ledger.record(news, read)
+        return self._found
+
+    def _outcomes(self, names: list[Name], tree: Mapping[Name, Blob], place: Value) -> Iterator[Outcome]:
+        mirror = self._mirror
+        for name in names:
+            if mirror.scope.excludes(name):
+                continue
+            if not is_path(name) or mirror.scope.in_private(name):
+                self._found.append(mirror.finding(name, "skipped", PRIVATE if is_path(name) else "it is not a path"))
+            elif (blob := tree.get(name)) is None or not blob.regular:
+                if blob:
+                    self._found.append(mirror.finding(name, "skipped", "it is a link or a submodule"))
+                yield self._outcome(name, None)
+            elif blob.size > _limits.VALUE_BYTES:
+                self._found.append(mirror.finding(name, "unread", TOO_LARGE))
+            else:
+                outcome = self._outcome(name, of_bytes(self._repository.read(blob)))
+                try:
+                    mirror.ledger.check(outcome)
+                except BadInput as error:
+                    self._found.append(mirror.finding(name, "unread", str(error)))
+                else:
+                    yield outcome
+        yield self._outcome(_PLACE, place)
+
+    def _outcome(self, name: Name, value: Value | None) -> Outcome:
+        """The author is what the commit claims: nothing checks it."""
+        commit = self._commit
+        details = {"commit": commit.id, "author": commit.author}
+        outcome = self._mirror.ledger.outcome(name, value, f"git {commit.id}", observed=True, metadata=details)
+        return outcome._replace(valid_from=self._valid)
+
+
+def _commit_of(version: Version) -> str:
+    if not isinstance(version.value, dict) or not isinstance(version.value.get("commit"), str):
+        raise BadInput(f"version {version.ref} of {version.key!r} does not name a commit: use another prefix")
+    return str(version.value["commit"])

@@ -1,0 +1,135 @@
+"""A folder and its keys in the log. The log is the only record of what the folder held, so after a kill at any point
+the next comparison finds exactly what is missing."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from tlog._client.log import Log
+from tlog._client.queue import Outcome, Queue
+from tlog._errors import BadInput
+from tlog._memory.versions import Memory
+from tlog._system import files
+from tlog.adapters._core.keys import Name, escape
+from tlog.adapters._core.ledger import Ledger
+from tlog.adapters._core.values import of_bytes
+from tlog.adapters._folder import findings
+from tlog.adapters._folder.disk import Disk, Scan, Unread
+from tlog.adapters._folder.findings import CHANGES, Finding, Kind
+from tlog.adapters._folder.logged import Logged, disagreement, has_forgotten, sides
+from tlog.adapters._folder.scope import Scope, decode, is_path, is_temporary
+
+
+class Mirror:
+    """The prefix defaults to the folder's own name."""
+
+    def __init__(self, path: files.StrPath, log: Log, prefix: str | None = None, exclude: Iterable[str] = ()) -> None:
+        if not os.fspath(path):
+            raise BadInput("name the folder")
+        given = Path(os.path.normpath(Path(path).expanduser().absolute()))
+        self.scope = Scope(Path(os.path.realpath(Path(path).expanduser())), log._connection.home.path, exclude)
+        self.log, self.disk = log, Disk(self.scope)
+        self.ledger = Ledger(log, escape(decode(os.fsencode(given.name))) if prefix is None else prefix)
+        self.keys, self._guessed = self.ledger.keys, prefix is None
+        local = log._connection.trust.folder
+        self._state = local / "folders" / _short(self.keys.prefix)
+        self.queue = Queue(local / "queue" / _short(f"folder\n{log.writer}\n{self.keys.prefix}"))
+
+    @property
+    def adopted(self) -> bool:
+        return files.exists(self._state / "place")
+
+    def finding(self, name: Name, kind: Kind, why: str = "") -> Finding:
+        return Finding(key=self.keys.key(name), name=name, kind=kind, why=why)
+
+    def name(self, memory: Memory) -> Name | None:
+        """The path that a key stands for, if it stands for one."""
+        names = (self.keys.name(memory.key, version.metadata) for version in memory.versions)
+        return next((name for name in names if name and is_path(name)), None)
+
+    def listing(self) -> Logged:
+        return Logged(self.log, self.keys.prefix)
+
+    def check(self) -> list[Finding]:
+        return self.compare(self.disk.scan(), self.listing())
+
+    def compare(self, scan: Scan, listing: Logged) -> list[Finding]:
+        """In key order. A conflict stands until the file differs from all its sides: an observer picks no winner."""
+        found = [self.finding(name, "unread", why) for name, why in scan.unread.items()]
+        found += [self.finding(name, "skipped", why) for name, why in scan.skipped.items()]
+        logged = filter(None, map(self.name, listing.memories))
+        gone = [name for name in logged if scan.lacks(name) and not self.scope.excludes(name)]
+        for name in (*scan.files, *gone):
+            held, memory = scan.files.get(name), listing.get(self.keys.key(name))
+            if memory is None:
+                temporary = self.finding(name, "skipped", "it is named like an editor's temporary file")
+                found.append(temporary if is_temporary(name) else self.finding(name, "added"))
+            elif held in sides(memory):
+                if memory.conflict:
+                    found.append(self.finding(name, "conflict", disagreement(memory)))
+            elif has_forgotten(memory) and held:
+                found.append(self.finding(name, "forgotten", findings.FORGOTTEN))
+            elif memory.found:
+                found.append(self.finding(name, "changed" if held else "removed"))
+        return sorted(found, key=lambda finding: finding.key)
+
+    def record(self) -> list[Finding]:
+        """Make the log hold what the folder does, as observed. Returns what differed."""
+        with self.turn():
+            self.queue.deliver(self.log)
+            return self.record_scan(self.disk.scan(), self.listing())
+
+    def record_scan(self, scan: Scan, listing: Logged) -> list[Finding]:
+        """A file that has the contents of one that is gone was renamed, and derives from it."""
+        found = self.compare(scan, listing)
+        removed = {one.key for one in found if one.kind == "removed"}
+        gone = (version for memory in listing.memories if memory.key in removed for version in memory.versions)
+        renamed = {version.sha256: version.ref for version in gone if version.status == "live"}
+        renamed.pop(sha256().hexdigest(), None)  # empty files are alike by chance
+
+        def outcomes() -> Iterator[Outcome]:
+            for place, one in enumerate(found):
+                if one.kind in CHANGES:
+                    try:
+                        outcome = self.observe(one.name)
+                    except Unread as error:
+                        found[place] = self.finding(one.name, "unread", str(error))
+                        continue
+                    parent = outcome.value and renamed.get(scan.files.get(one.name, ""))
+                    yield outcome._replace(derived_from=(parent,) if parent else ())
+
+        self.ledger.record(outcomes())
+        self.claim()
+        return found
+
+    def observe(self, name: Name) -> Outcome:
+        """The file as it is now. Raises Unread."""
+        data = self.disk.read(name)
+        outcome = self.ledger.outcome(name, None if data is None else of_bytes(data), "record", observed=True)
+        try:
+            self.ledger.check(outcome)
+        except BadInput as error:  # one file that the log cannot take must not hold up the rest
+            raise Unread(str(error)) from None
+        return outcome
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """One recorder at a time. Two folders with the same name must not take each other's keys by default."""
+        files.make_folder(self._state)
+        with files.locked(self._state / "lock"):
+            if self._guessed and (other := self._place()) and other != self.scope.root and other.is_dir():
+                raise BadInput(f"the prefix {self.keys.prefix!r} records {other}: name a prefix for {self.scope.root}")
+            yield
+
+    def claim(self) -> None:
+        if self._place() != self.scope.root:
+            files.write(self._state / "place", os.fsencode(self.scope.root))
+
+    def _place(self) -> Path | None:
+        return Path(os.fsdecode(files.read(self._state / "place"))) if self.adopted else None
+
+
+def _short(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]
