@@ -1,0 +1,167 @@
+"""Changing the graph.
+
+A call reads the log and writes under one lock, which the threads and processes of one home share. Writers elsewhere can
+do nothing worse than create the same thing twice. A call is one atomic write if the limits allow; if not, an entity
+comes after its observations and goes after them, so that making an interrupted call again completes it.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from itertools import count
+
+from tlog._client.log import Log
+from tlog._client.queue import FORGOTTEN, Outcome, Value
+from tlog._errors import BadInput, NotFound
+from tlog._memory.content import encode_value
+from tlog._memory.times import When
+from tlog._memory.versions import Memory
+from tlog._system import files
+from tlog.adapters._core.keys import Name
+from tlog.adapters._core.ledger import Ledger
+from tlog.adapters._mcp.graph import ENTITIES, ENTITY_FIELDS, RELATION_FIELDS, RELATIONS, Fact, Graph, Json, triple
+
+_NEITHER = Value(b"", "")  # stands for a conflict: it equals no value of the past
+
+
+class Edit:
+    """Changes to a graph that has just been read."""
+
+    def __init__(self, ledger: Ledger, graph: Graph, activity: str, observed: bool) -> None:
+        self.graph = graph
+        self.outcomes: list[Outcome] = []
+        self._ledger, self._activity, self._observed, self._counter = ledger, activity, observed, count()
+
+    def new(self, *above: str) -> Name:
+        return (*above, f"{self.graph.size:010x}{next(self._counter):06x}-{secrets.token_hex(8)}")
+
+    def put(self, name: Name, value: object, parents: Iterable[Fact] = ()) -> None:
+        outcome = self._ledger.outcome(name, Value(*encode_value(value)), self._activity, observed=self._observed)
+        self.outcomes.append(outcome._replace(derived_from=tuple(parent.version.ref for parent in parents)))
+
+    def put_entity(self, name: Name, entity: Json) -> None:
+        self.put(name, {field: entity[field] for field in ENTITY_FIELDS})
+
+    def put_relation(self, relation: Json) -> None:
+        """It holds the names of its ends, so it derives from them, and erasing one of them finds it."""
+        ends = [*self.graph.named(relation["from"])[:1], *self.graph.named(relation["to"])[:1]]
+        self.put(self.new(RELATIONS), {field: relation[field] for field in RELATION_FIELDS}, ends)
+
+    def delete(self, facts: Iterable[Fact]) -> None:
+        for name in dict.fromkeys(fact.name for fact in facts):
+            self.outcomes.append(self._ledger.outcome(name, None, self._activity))
+
+
+class GraphMemory:
+    """Its arguments and results are those of the reference server's tools, with each result's writer added."""
+
+    def __init__(self, log: Log, prefix: str) -> None:
+        self.log, self.ledger = log, Ledger(log, prefix)
+        self.keys = self.ledger.keys
+        self._lock = log._connection.trust.folder / "graphs" / f"{sha256(self.keys.prefix.encode()).hexdigest()[:32]}"
+
+    def read(self, at: When | None = None) -> Graph:
+        listing = self.log.ls(self.keys.prefix, at=at)
+        return Graph(self.keys, listing.size, listing, set() if at is None else self.forgotten_since(listing))
+
+    def forgotten_since(self, past: Iterable[Memory]) -> set[str]:
+        """The log still shows a version at times before it was hidden. A model must not get it back that way."""
+        now = self.log.ls(self.keys.prefix, values=False)
+        gone = _readable(past) - _readable(now)
+        return {ref for ref in gone if self.log.version(ref).status in FORGOTTEN}
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        files.make_folder(self._lock.parent)
+        with files.locked(self._lock):
+            yield
+
+    @contextmanager
+    def edit(self, activity: str, *, observed: bool = False) -> Iterator[Edit]:
+        """Within a turn. If the block raises, or a value is too large, nothing is written."""
+        yield (edit := Edit(self.ledger, self.read(), activity, observed))
+        for outcome in edit.outcomes:
+            self.ledger.check(outcome)
+        self.ledger.record(edit.outcomes, edit.graph.memories)
+
+    def create_entities(self, entities: Sequence[Json]) -> list[Json]:
+        with self.turn(), self.edit("create_entities") as edit:
+            created = [entity for entity in entities if not edit.graph.named(entity["name"])]
+            for entity in created:
+                name = edit.new(ENTITIES)
+                for observation in entity["observations"]:
+                    edit.put(edit.new(*name), observation)
+                edit.put_entity(name, entity)
+        writer = self.log.writer
+        return [one | {"writer": writer, "observationWriters": [writer] * len(one["observations"])} for one in created]
+
+    def create_relations(self, relations: Sequence[Json]) -> list[Json]:
+        with self.turn(), self.edit("create_relations") as edit:
+            known = {triple(fact.value) for fact in edit.graph.relations}
+            created = [relation for relation in relations if triple(relation) not in known]
+            for relation in created:
+                edit.put_relation(relation)
+        return [relation | {"writer": self.log.writer} for relation in created]
+
+    def add_observations(self, observations: Sequence[Json]) -> list[Json]:
+        results = []
+        with self.turn(), self.edit("add_observations") as edit:
+            known: dict[str, set[str]] = {}
+            for addition in observations:
+                if not (entities := edit.graph.named(name := addition["entityName"])):
+                    raise NotFound(f"Entity with name {name} not found")
+                held = known.setdefault(name, {fact.value for fact in edit.graph.observations(entities[0])})
+                held.update(added := [text for text in addition["contents"] if text not in held])
+                for text in added:
+                    edit.put(edit.new(*entities[0].name), text)
+                results.append({"entityName": name, "addedObservations": added, "writer": self.log.writer})
+        return results
+
+    def delete_entities(self, names: Sequence[str]) -> None:
+        with self.turn(), self.edit("delete_entities") as edit:
+            doomed, graph = set(names), edit.graph
+            entities = [entity for entity in graph.entities if entity.value["name"] in doomed]
+            edit.delete(relation for relation in graph.relations if relation.ends & doomed)
+            edit.delete(fact for entity in entities for fact in (*graph.observations(entity), entity))
+
+    def delete_observations(self, deletions: Sequence[Json]) -> None:
+        with self.turn(), self.edit("delete_observations") as edit:
+            doomed = {(one["entityName"], text) for one in deletions for text in one["observations"]}
+            held = ((entity, fact) for entity in edit.graph.entities for fact in edit.graph.observations(entity))
+            edit.delete(fact for entity, fact in held if (entity.value["name"], fact.value) in doomed)
+
+    def delete_relations(self, relations: Sequence[Json]) -> None:
+        with self.turn(), self.edit("delete_relations") as edit:
+            doomed = set(map(triple, relations))
+            edit.delete(relation for relation in edit.graph.relations if triple(relation.value) in doomed)
+
+    def rollback(self, at: When) -> list[str]:
+        """Make the graph what it was at a time, by new writes. Returns the keys that changed.
+
+        What is hidden or erased stays so. Raises Conflict, and writes nothing, if a key had no single value then.
+        """
+        if not at:
+            raise BadInput("name the time to roll back to")
+        with self.turn():
+            memories = self.read().memories
+            held = {
+                name: Value(version.data or b"", version.media_type or "") if not memory.conflict else _NEITHER
+                for key, memory in memories.items()
+                for version in memory.versions
+                if version.status == "live" and (name := self.keys.name(key))
+            }
+            past = self.ledger.past(held, at)
+            outcomes = [
+                self.ledger.outcome(name, value, f"rollback to @{past.size}")._replace(
+                    derived_from=(past.refs[name],) if name in past.refs else ()
+                )
+                for name, value in sorted(past.changes.items())
+                if name[0] in (ENTITIES, RELATIONS)
+            ]
+            self.ledger.record(outcomes, memories)
+        return [outcome.key for outcome in outcomes]
+
+
+def _readable(memories: Iterable[Memory]) -> set[str]:
+    return {version.ref for memory in memories for version in memory.versions if version.status == "live"}

@@ -1,0 +1,183 @@
+"""The tools. The first nine have the reference memory server's names, arguments and results."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from mcp import types
+from pydantic import ValidationError
+
+from tlog._errors import Error
+from tlog.adapters._mcp import past, shapes
+from tlog.adapters._mcp.graph import Json
+from tlog.adapters._mcp.memory import GraphMemory
+
+
+class _Tool(NamedTuple):
+    effect: Literal["reads", "adds", "deletes", "proves"]
+    arguments: type[shapes.Shape]
+    result: type[shapes.Shape]
+    run: Callable[..., Any]  # takes the arguments in the order of their fields
+    description: str
+
+
+class Tools:
+    def __init__(self, memory: GraphMemory, evidence: Path | None) -> None:
+        self._writer = memory.log.writer
+        self._tools = {
+            "create_entities": _Tool(
+                "adds",
+                shapes.Entities,
+                shapes.ShownEntities,
+                memory.create_entities,
+                "Remember new people, places or things. A name that is taken is passed over; the rest are returned.",
+            ),
+            "create_relations": _Tool(
+                "adds",
+                shapes.Relations,
+                shapes.ShownRelations,
+                memory.create_relations,
+                "Link entities, subject first, as in Ada works_at Acme. Returns the links that are new.",
+            ),
+            "add_observations": _Tool(
+                "adds",
+                shapes.Additions,
+                shapes.AllAdded,
+                memory.add_observations,
+                "Remember more facts about entities. If one of the entities does not exist, nothing is added.",
+            ),
+            "delete_entities": _Tool(
+                "deletes",
+                shapes.EntityNames,
+                shapes.Deleted,
+                memory.delete_entities,
+                "Drop entities, with their facts and every link to or from them. The history keeps them.",
+            ),
+            "delete_observations": _Tool(
+                "deletes",
+                shapes.Deletions,
+                shapes.Deleted,
+                memory.delete_observations,
+                "Drop single facts about entities. The history keeps them.",
+            ),
+            "delete_relations": _Tool(
+                "deletes",
+                shapes.Relations,
+                shapes.Deleted,
+                memory.delete_relations,
+                "Drop links between entities. The history keeps them.",
+            ),
+            "read_graph": _Tool(
+                "reads",
+                shapes.Nothing,
+                shapes.ShownGraph,
+                lambda: memory.read().whole(),
+                "Everything in memory, with who wrote each part.",
+            ),
+            "search_nodes": _Tool(
+                "reads",
+                shapes.Search,
+                shapes.ShownGraph,
+                lambda query: memory.read().search(query),
+                "The entities whose name, type or facts contain some text, with their links.",
+            ),
+            "open_nodes": _Tool(
+                "reads",
+                shapes.Names,
+                shapes.ShownGraph,
+                lambda names: memory.read().open(names),
+                "The entities with these names, with their links.",
+            ),
+            "read_graph_at": _Tool(
+                "reads",
+                shapes.Moment,
+                shapes.ShownGraph,
+                lambda at: memory.read(at).whole(),
+                "Everything that memory held at an earlier time.",
+            ),
+            "entity_history": _Tool(
+                "reads",
+                shapes.OneName,
+                shapes.History,
+                lambda name: past.history(memory, name),
+                "Every change to an entity, its facts and its links, with who made it and when. Works on deleted ones.",
+            ),
+            "prove_memory": _Tool(
+                "proves",
+                shapes.Claim,
+                shapes.Proofs,
+                lambda name, at: past.prove(memory, name, at, evidence),
+                "Check cryptographic evidence of what memory held, for one entity or in all, and say what it proves.",
+            ),
+        }
+
+    def listed(self) -> list[types.Tool]:
+        return [
+            types.Tool(
+                name=name,
+                title=name.replace("_", " ").capitalize(),
+                description=tool.description,
+                input_schema=_schema(tool.arguments),
+                output_schema=_schema(tool.result),
+                annotations=types.ToolAnnotations(
+                    read_only_hint=tool.effect == "reads",
+                    destructive_hint=tool.effect == "deletes",
+                    idempotent_hint=tool.effect in ("reads", "deletes"),
+                    open_world_hint=False,
+                ),
+            )
+            for name, tool in self._tools.items()
+        ]
+
+    def writes(self, name: str) -> bool:
+        return name in self._tools and self._tools[name].effect in ("adds", "deletes")
+
+    def call(self, name: str, arguments: Json) -> types.CallToolResult:
+        """Blocks. A failure is a result too, so that the model reads it."""
+        if (tool := self._tools.get(name)) is None:
+            return _failure(f"MCP error {types.INVALID_PARAMS}: Tool {name} not found")
+        try:
+            checked = tool.arguments.model_validate(arguments).model_dump(by_alias=True)
+        except ValidationError as error:
+            faults = "; ".join(f"{one['msg']} at {'.'.join(map(str, one['loc']))}" for one in error.errors()[:10])
+            refusal = f"Input validation error: Invalid arguments for tool {name}: {faults}"
+            return _failure(f"MCP error {types.INVALID_PARAMS}: {refusal}")
+        try:
+            result = tool.run(*checked.values())
+        except Error as error:
+            return _failure(str(error))
+        if tool.effect == "deletes":
+            text = f"{name.removeprefix('delete_').capitalize()} deleted successfully"
+            return _success(text, {"success": True, "message": text, "writer": self._writer})
+        field = next(iter(tool.result.model_fields))
+        return _success(as_text(result), {field: result} if isinstance(result, list) else result)
+
+
+def as_text(result: object) -> str:
+    return json.dumps(result, indent=2, ensure_ascii=False)
+
+
+def _success(text: str, structured: Json) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], structured_content=structured)
+
+
+def _failure(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
+
+
+def _schema(shape: type[shapes.Shape]) -> Json:
+    """With no `$ref`, which some clients cannot follow, and no titles, which only cost tokens."""
+    schema = shape.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(plain, part))
+        if not isinstance(part, dict):
+            return part
+        if "$ref" in part:
+            return plain(definitions[part["$ref"].rpartition("/")[2]])
+        return {key: plain(value) for key, value in part.items() if key != "title"}
+
+    return dict(plain(schema))
