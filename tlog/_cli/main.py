@@ -15,8 +15,13 @@ _SECTIONS = {
     "Read": {"reading": "get ls history diff conflicts"},
     "Prove and check": {"proving": "prove verify head compare judge", "doctor": "doctor"},
     "Trace and undo": {"provenance": "blame trace contradict retract reinstate revert export"},
-    "Forget": {"departures": "departures"},
-    "Keys and grants": {"writers": "keygen grant revoke writers token", "operating": "rotate rekey"},
+    "Forget": {
+        "forgetting": "hide restore erase graveyard recall",
+        "retention": "rule hold sweep close",
+        "departures": "departures",
+    },
+    "Adapt": {"folders": "record checkout", "mcp": "mcp"},
+    "Keys and grants": {"writers": "keygen secret grant revoke writers token", "operating": "rotate rekey"},
 }
 _MODULES = {name: module for part in _SECTIONS.values() for module, names in part.items() for name in names.split()}
 
