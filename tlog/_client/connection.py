@@ -124,7 +124,7 @@ class Connection:
         if policy is not None and own.quorum is None and files.exists(folder.policy):
             own = files.read_policy(folder.policy)  # the log still needs its own witnesses
         with ExitStack() as on_failure:
-            engine = Engine(folder, own)
+            engine = Engine(folder, own, self.home.path)
             on_failure.callback(engine.close)
             # A policy inside the folder vouches for whatever is put there, so the log must be the one seen before.
             place, keys = str(folder.path.resolve()), self.policy.log_keys(engine.origin)

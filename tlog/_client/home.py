@@ -14,15 +14,12 @@ from tlog._standards.checkpoint import origin_hash
 from tlog._standards.ed25519 import PrivateKey
 from tlog._standards.signing import Verifier
 from tlog._system import clock, files, keyfile
+from tlog._system.machine import home_path
 
 
 class Home:
     def __init__(self, path: files.StrPath | None = None) -> None:
-        if not (path := path or os.environ.get("TLOG_HOME")):
-            import platformdirs
-
-            path = platformdirs.user_data_dir("memory-tlog", appauthor=False)
-        self.path = Path(path).expanduser().absolute()
+        self.path = home_path(path)
 
     def key_path(self, name: str) -> Path:
         return self.path / "keys" / f"{quote(names.check_writer(name), safe='')}.key"

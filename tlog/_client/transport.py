@@ -43,6 +43,9 @@ class Transport(Protocol):
 
     def append(self, data: bytes) -> bytes: ...
 
+    def show(self, note: bytes) -> None:
+        """Show the log one of its own heads. If that is not in its history, it halts, and says so."""
+
     def close(self) -> None: ...
 
 
@@ -83,6 +86,9 @@ class Remote:
     def append(self, data: bytes) -> bytes:
         return self.call("v1/append", data, headers={"Content-Type": wire.MSGPACK}, missing=Unavailable)
 
+    def show(self, note: bytes) -> None:
+        self.call("v1/show", note, limit=_limits.NOTE_BYTES, missing=Unavailable)
+
     def close(self) -> None:
         self.endpoint.close()
 
@@ -113,7 +119,7 @@ class Remote:
         """The body of a 200. A 404 raises `missing`: unsigned, it can never stand for "no such memory"."""
         reply = self.endpoint.request("GET" if body is None else "POST", path, body, limit=limit, headers=headers)
         if reply.status != 200:
-            raise self._failure(reply, missing)
+            raise _with_retry_after(self._failure(reply, missing), reply)
         return reply.body
 
     def _failure(self, reply: Reply, missing: type[Error]) -> Error:
@@ -122,6 +128,14 @@ class Remote:
             return Unavailable(f"{self.endpoint.url} answered with HTTP {reply.status}: is that the right address?")
         kind = missing if reply.status == 404 else _KINDS.get(reply.status, Unavailable)
         return kind(f"{self.endpoint.url} says: {message[:1_000]}", code=code[:40])
+
+
+def _with_retry_after(error: Error, reply: Reply) -> Error:
+    """Only a refusal for load is worth waiting out. A proxy's 429 counts too."""
+    if isinstance(error, Unavailable) and (reply.status == 429 or error.code == "busy"):
+        said = reply.headers.get("Retry-After", "").strip()
+        error.retry_after = int(said) if said.isascii() and said.isdigit() and len(said) < 10 else 1
+    return error
 
 
 def _json_object(data: bytes) -> dict[str, Any] | None:

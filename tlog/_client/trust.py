@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -53,6 +53,17 @@ class Trust:
         known = self.current()
         return self.accept(self._log.checkpoint(), known)
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """If the log denies a head that it signed, or has halted, see whether its own head proves a fork."""
+        try:
+            yield
+        except VerificationFailed as refusal:
+            if refusal.code in ("seen", "halted"):
+                with suppress(Unavailable):
+                    self.sync()
+            raise
+
     def open(self, note: bytes) -> Head:
         """Check a head's signatures and age, but not its place in history."""
         head = self._open_head(note)
@@ -69,6 +80,7 @@ class Trust:
         head = self.open(note)
         if known and head.size < known.size:
             self._keep_unresolved(head)
+            self._show(known)
             behind = f"the log shows {head.size} entries, but this client has seen {known.size}"
             if self._cached:
                 raise stale(f"{behind}: a cache or a replica is behind, or the log was rolled back")
@@ -95,6 +107,7 @@ class Trust:
             ours = self.sync()
         if other.size > ours.size:
             self._keep_unresolved(other)
+            self._show(other)
             raise stale(
                 f"the log shows {ours.size} entries, but it has signed a head of {other.size}. That head is kept, "
                 "and is checked when the log reaches it; a gossip node that has its hashes can settle it now"
@@ -128,8 +141,20 @@ class Trust:
             raise kind(message, code="unresolved") from None
         if found:
             self._hold(found.encode())
+            with suppress(VerificationFailed):  # the evidence matters more than the log's own word
+                self._show(found.smaller)
+                self._show(found.larger)
             self._check_evidence()
             raise Misbehaviour(str(found))  # one head is under a key that the policy no longer lists
+
+    def _show(self, head: Head) -> None:
+        """An honest log that lacks this head halts, before it signs a second history. A stale cache changes nothing."""
+        try:
+            self._log.show(head.bare_note)
+        except Error as error:
+            if error.code == "halted":
+                raise VerificationFailed(str(error), code=error.code) from None
+            _log.debug("the log was not shown the head of size %d: %s", head.size, error)
 
     def _hear(self, head: Head) -> None:
         try:

@@ -4,10 +4,12 @@ import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable
 from tlog._log.folder import Folder
+from tlog._log.guard import Guard
 from tlog._log.publisher import COSIGNED, Publisher
 from tlog._log.reader import UNPUBLISHED, Reader
 from tlog._log.sequencer import Candidate, Outcome, Sequencer
@@ -15,6 +17,7 @@ from tlog._memory import wire
 from tlog._standards.policy import Policy
 from tlog._standards.signing import Signer
 from tlog._storage.store import Store
+from tlog._system.machine import home_path
 
 
 @dataclass
@@ -26,7 +29,7 @@ class _Waiting:
 class Engine(Reader):
     """Safe to share between threads. If `policy` asks for witnesses, nothing is served until they have cosigned it."""
 
-    def __init__(self, folder: Folder, policy: Policy) -> None:
+    def __init__(self, folder: Folder, policy: Policy, home: Path | None = None) -> None:
         self.folder = folder
         self.database = database = folder.open_database()
         witnessed = policy.quorum is not None
@@ -35,7 +38,8 @@ class Engine(Reader):
             database.close()
             raise BadInput(f"the policy does not name the log {self.origin}")
         self.publisher = Publisher(database, policy) if witnessed else None
-        self.sequencer = Sequencer(database, self.head_signers, self.publisher)
+        self.guard = Guard(database, self.head_signers, policy, home_path(home))
+        self.sequencer = Sequencer(database, self.head_signers, self.publisher, self.guard)
         self._reset()
         self.finish_erasures()
 
@@ -70,7 +74,11 @@ class Engine(Reader):
         self._freshen()
         return super().checkpoint()
 
+    def show(self, note: bytes) -> None:
+        self.guard.show(note)
+
     def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
+        self.guard.check()
         self._freshen()
         if ask.query.select == "named":  # its answer is an erasure certificate, so the bytes must be gone first
             self.database.scrub(_limits.SCRUB_SECONDS)

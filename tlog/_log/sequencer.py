@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
+from tlog._log.guard import Guard
 from tlog._log.prover import Prover
 from tlog._log.publisher import Publisher
 from tlog._log.reader import link_from
@@ -21,6 +22,8 @@ from tlog._storage.store import Store, StoredHead, damaged
 from tlog._system import clock
 
 Outcome = bytes | Error  # a reply, or why there is none
+
+_PROBE_BYTES = 64 * 1024  # more than the pages of one small commit
 
 
 class Candidate(NamedTuple):
@@ -41,9 +44,9 @@ class Candidate(NamedTuple):
 
 class Sequencer:
     def __init__(
-        self, database: Database, signers: Callable[[Store], Sequence[Signer]], publisher: Publisher | None
+        self, database: Database, signers: Callable[[Store], Sequence[Signer]], publisher: Publisher | None, guard: Guard
     ) -> None:
-        self._database, self._signers, self._publisher = database, signers, publisher
+        self._database, self._signers, self._publisher, self._guard = database, signers, publisher, guard
         self._last_signed = b""
 
     def commit(self, batch: Sequence[Candidate]) -> list[Outcome]:
@@ -54,7 +57,7 @@ class Sequencer:
         """
         refused: dict[int, Error] = {}
         try:
-            with self._database.write() as store:
+            with self._guard.writing() as store:
                 head = self._own_head(store)
                 places = [self._admit(store, candidate) for candidate in batch]
                 if store.size > head.size:
@@ -65,7 +68,7 @@ class Sequencer:
                     self._database.scrub(0.05)
             landed = [place for place in places if isinstance(place, int)]
             if self._publisher and landed:
-                head = self._publisher.publish(max(landed) + 1)
+                head = self._publish(self._publisher, max(landed) + 1)
             with self._database.read() as store:
                 return [
                     place if isinstance(place, Error) else _reply(store, head, place, candidate)
@@ -79,6 +82,22 @@ class Sequencer:
                 else Unavailable(f"the log failed: {error}")
             )
             return [refused.get(number, ours) for number in range(len(batch))]
+
+    def probe(self) -> None:
+        """Raise unless a small write could be committed now. It adds no entry."""
+        self._guard.check()
+        with self._database.read() as store:
+            self._own_head(store)
+            self._signers(store)
+        self._guard.settle(_PROBE_BYTES)
+
+    def _publish(self, publisher: Publisher, size: int) -> StoredHead:
+        try:
+            return publisher.publish(size)
+        except Unavailable as error:
+            if error.code == "witness-ahead":  # that claim is unsigned: only the head itself can stop the log
+                self._guard.ask_witnesses()
+            raise
 
     def _own_head(self, store: Store) -> StoredHead:
         """Build only on the tree that we last signed: a damaged node would make the next head a fork."""

@@ -1,6 +1,7 @@
-"""Telling whether two servers share a machine, without saying which machine it is."""
+"""This machine: where its user's home is, and whether two servers share it, without saying which it is."""
 
 import hmac
+import os
 import socket
 from contextlib import suppress
 from functools import cache
@@ -8,6 +9,14 @@ from pathlib import Path
 
 # The boot id comes first because containers on one host share it, and they share that host's fate and its root.
 _SOURCES = ("/proc/sys/kernel/random/boot_id", "/etc/machine-id")
+
+
+def home_path(path: str | os.PathLike[str] | None = None) -> Path:
+    if not (path := path or os.environ.get("TLOG_HOME")):
+        import platformdirs
+
+        path = platformdirs.user_data_dir("memory-tlog", appauthor=False)
+    return Path(path).expanduser().absolute()
 
 
 @cache

@@ -1,0 +1,67 @@
+"""The log's note, outside its folder, of the last head that it committed.
+
+It is one checksummed record, written in place after each commit and never synced. So it is never ahead of a sound
+database, and a power cut can only leave it behind or unreadable: then the next commit writes it again.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from tlog._standards.checkpoint import origin_hash
+from tlog._system import files
+
+_RECORD = struct.Struct(">Q32s?")
+_BYTES = _RECORD.size + 32
+
+
+class Noted(NamedTuple):
+    size: int = 0
+    root: bytes = bytes(32)
+    in_doubt: bool = False  # a later commit failed, and may yet prove to have landed
+
+
+class LastHead:
+    """Filed under the origin and the key in genesis, so that every copy of a log finds it, whatever key signs now."""
+
+    def __init__(self, home: Path, origin: str, first_key: bytes) -> None:
+        self.path = home / "signed" / f"{origin_hash(origin)[:32]}-{sha256(first_key).hexdigest()[:32]}"
+
+    def load(self) -> Noted:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except FileNotFoundError:
+            return Noted()
+        except OSError as error:
+            raise files.explain(error, f"read {self.path}") from None
+        try:
+            noted = self.read(descriptor)
+        finally:
+            os.close(descriptor)
+        if noted.size:
+            return noted
+        with self.locked() as descriptor:  # it may have been read in mid-write
+            return self.read(descriptor)
+
+    @contextmanager
+    def locked(self) -> Iterator[int]:
+        if not os.access(self.path, os.F_OK):
+            files.make_folder(self.path.parent.parent)
+            files.make_folder(self.path.parent)
+        with files.locked(self.path) as descriptor:
+            yield descriptor
+
+    def read(self, descriptor: int) -> Noted:
+        with files.explained(f"read {self.path}"):
+            data = os.pread(descriptor, _BYTES, 0)
+        record, checksum = data[: _RECORD.size], data[_RECORD.size :]
+        return Noted(*_RECORD.unpack(record)) if sha256(record).digest() == checksum else Noted()
+
+    def write(self, descriptor: int, noted: Noted) -> None:
+        record = _RECORD.pack(*noted)
+        with files.explained(f"write {self.path}"):
+            os.pwrite(descriptor, record + sha256(record).digest(), 0)
