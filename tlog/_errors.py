@@ -68,6 +68,7 @@ class Unavailable(Error):
 
     exit_code = 4
     code = "unavailable"
+    retry_after: int | None = None  # the seconds to wait, where a server that is only busy has said so
 
 
 class UpgradeNeeded(Unavailable):

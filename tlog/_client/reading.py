@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tlog import _limits
 from tlog._client.connection import Connection
 from tlog._client.monitors import Monitor
+from tlog._client.patience import patiently
 from tlog._client.trust import stale
 from tlog._errors import BadInput, NotFound, Unavailable, VerificationFailed, verifying
 from tlog._memory import names, times, wire
@@ -64,11 +66,13 @@ class Reading:
         monitors = self.connection.monitors if monitored and not self.mirror else []
         name, query = query.key, self._blinded(query)
         page = self._first_page(wire.Ask(query, *moment, show), monitors)
-        while True:
+        for pages_left in reversed(range(most := _most_pages(page.statement.size))):
             yield page.named(name) if name and name != query.key else page
             said = page.statement
             if said.through is None:
                 return
+            if not pages_left:
+                raise Unavailable(f"the log's answer has not ended after {most:,} pages: ask for less", code="endless")
             ask = wire.Ask(replace(query, after=said.through), said.size, None, said.valid, show)
             page = self._vouched(self._page(ask, page.proved.head), monitors)
 
@@ -156,7 +160,8 @@ class Reading:
         known = None if self.mirror else connection.trust.current()
         ask = replace(ask, known=known.size if known else 0, head=under.size if under else None)
         source = self.mirror.mirror if self.mirror else connection.log
-        data = source.ask(ask, connection.key.public)
+        with connection.trust.watching():
+            data = patiently(lambda: source.ask(ask, connection.key.public), connection.timeout)
         with verifying("the log's reply"):
             reply = wire.Reply.parse(data)
             if under is None and self.mirror:
@@ -206,10 +211,22 @@ class Reading:
                 one = wire.Ask(Query("version", prefixes=(version.logged_key,), ref=row.ref), page.statement.size)
                 content = self._page(one, page.proved.head).answer.proofs.contents.get(row.ref)
                 fetched = True
+            if content is None and version.op == "delete" and ask.show == wire.VALUES:
+                continue  # it has no value to withhold
             if content is None or (content.value is None and ask.show == wire.VALUES):
-                raise Unavailable(f"the log withholds the value of version {row.ref}", code="withheld")
+                raise Unavailable(
+                    f"the log withholds the value of version {row.ref} of {version.key!r}. "
+                    "If it was lost in a recovery, replace, hide or erase it",
+                    code="withheld",
+                )
             contents[row.ref] = content
         return self._open(page.answer, page.proved.head) if fetched else page
+
+
+def _most_pages(size: int) -> int:
+    """Each page but the last is full of rows, or has passed over many keys or entries; a log has only so many."""
+    needed = size * _limits.ITEMS // min(_limits.PAGE_ROWS, _limits.PAGE_SCAN)
+    return min(needed + _limits.ANSWER_SPARE_PAGES, _limits.ANSWER_PAGES)
 
 
 def _check_asked(ask: wire.Ask, page: Page) -> None:

@@ -4,12 +4,12 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from tlog._client.outbox import without_values
+from tlog._client.patience import patiently
 from tlog._client.reading import Reading
 from tlog._client.receipt import Receipt
-from tlog._errors import BadInput, NotPermitted, Unavailable, VerificationFailed, verifying
+from tlog._errors import BadInput, NotPermitted, Unavailable, verifying
 from tlog._memory import times, wire
 from tlog._memory.content import Content
 from tlog._memory.entries import NONCE_BYTES, Body, Details, Grant
@@ -88,8 +88,8 @@ class Sender:
         for pause in _PAUSES:
             try:
                 return self._deliver_once(submission, data)
-            except Unavailable:
-                if time.monotonic() - started > _RETRY_SECONDS:
+            except Unavailable as error:
+                if error.retry_after is not None or time.monotonic() - started > _RETRY_SECONDS:
                     raise
             time.sleep(pause)
         return self._deliver_once(submission, data)
@@ -97,13 +97,8 @@ class Sender:
     def _deliver_once(self, submission: Submission, data: bytes) -> Receipt:
         connection = self._connection
         known = connection.trust.current()
-        try:
-            answer = connection.log.append(data)
-        except VerificationFailed as refusal:
-            if refusal.code == "seen":  # the log denies a head that it signed: if its own head shows a fork, say so
-                with suppress(Unavailable):
-                    connection.trust.sync()
-            raise
+        with connection.trust.watching():
+            answer = patiently(lambda: connection.log.append(data), connection.timeout)
         with verifying("the log's reply"):
             reply = wire.Reply.parse(answer)
             link = reply.link if known and known.size == submission.body.seen_size else None

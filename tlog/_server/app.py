@@ -8,9 +8,11 @@ from contextlib import suppress
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Gauge
 
+from tlog import _limits
 from tlog._errors import Error
 from tlog._log.engine import Engine
 from tlog._server.appends import Appends
+from tlog._server.safety import Safety
 from tlog._service.gate import Gate
 from tlog._service.reads import add_read_routes
 from tlog._service.serving import NO_STORE, new_app
@@ -21,19 +23,22 @@ _REFRESH_SECONDS = 0.5
 _log = logging.getLogger("tlog")
 
 
-def log_app(engine: Engine, *, public: bool = False, urls: Sequence[str] = ()) -> web.Application:
+def log_app(
+    engine: Engine, *, public: bool = False, urls: Sequence[str] = (), writer_rate: int = _limits.WRITER_RATE
+) -> web.Application:
     """With `public`, anyone may fetch leaves and changes. Values always need the role read."""
     with engine.database.read() as store:
         engine.head_signers(store)  # a missing key should stop the start, not the first write
     registry = CollectorRegistry()
-    appends = Appends(engine, registry)
+    appends = Appends(engine, registry, writer_rate)
+    safety = Safety(engine, appends)
 
     def size() -> int:
         with engine.database.read() as store:
             return store.size
 
     def health() -> None:
-        size()
+        safety.check_health()
         if failure := appends.failure or (engine.publisher and engine.publisher.failure):
             raise failure
 
@@ -42,6 +47,7 @@ def log_app(engine: Engine, *, public: bool = False, urls: Sequence[str] = ()) -
         return web.json_response(document, headers=NO_STORE)
 
     def upkeep() -> None:
+        safety.upkeep()
         engine.finish_erasures()
         if engine.publisher:
             engine.publisher.refresh()
@@ -66,6 +72,7 @@ def log_app(engine: Engine, *, public: bool = False, urls: Sequence[str] = ()) -
     Gauge("tlog_entries", "Entries committed.", registry=registry).set_function(size)
     app = new_app(health, registry)
     app.router.add_post("/v1/append", appends.handle)
+    app.router.add_post("/v1/show", safety.show)
     app.router.add_get("/status", status)
     add_read_routes(app, engine, Gate(engine.origin, urls), public=public)
     app.cleanup_ctx.append(lifetime)

@@ -1,6 +1,5 @@
 """The routes that a log and a monitor's mirror both serve. See `spec/http.md`."""
 
-import asyncio
 import gzip
 import re
 
@@ -11,6 +10,7 @@ from tlog._errors import BadInput, NotFound
 from tlog._log.reader import Reader
 from tlog._memory import wire
 from tlog._service.gate import Gate
+from tlog._service.room import Lane, Replies
 from tlog._service.serving import IMMUTABLE, NO_STORE, checkpoint_response, read_body, tile_response
 from tlog._standards.text import parse_decimal, to_base64
 from tlog._standards.tiles import Tile
@@ -39,21 +39,29 @@ def msgpack_response(body: bytes) -> web.Response:
 class _Reads:
     def __init__(self, reader: Reader, gate: Gate, public: bool) -> None:
         self._reader, self._gate, self._public = reader, gate, public
+        self._proofs = Lane(_limits.PROOFS_AT_ONCE, "requests for heads and proofs")
+        self._bundles = Lane(_limits.BUNDLES_AT_ONCE, "requests for bundles")
+        self._queries = Lane(_limits.QUERIES_AT_ONCE, "queries")
+        self._replies = Replies()
 
     async def checkpoint(self, request: web.Request) -> web.Response:
-        return checkpoint_response(await asyncio.to_thread(self._reader.checkpoint))
+        return checkpoint_response(await self._proofs.run(self._reader.checkpoint))
 
     async def tile(self, request: web.Request) -> web.Response:
-        return tile_response(await asyncio.to_thread(self._reader.tile, _tile(request, None)))
+        return tile_response(await self._proofs.run(self._reader.tile, _tile(request, None)))
 
-    async def bundle(self, request: web.Request) -> web.Response:
+    async def bundle(self, request: web.Request) -> web.StreamResponse:
         folder = request.match_info["folder"]
         tile, key = _tile(request, folder), None if self._public else self._gate.key_of(request)
-        body = await asyncio.to_thread(self._reader.bundle, tile, folder, key)
         headers = dict(_PUBLIC if self._public else _PRIVATE)
-        if _takes_gzip(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
-            body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 1, mtime=0), "gzip"
-        return web.Response(body=body, content_type="application/octet-stream", headers=headers)
+        if zipped := _takes_gzip(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
+            headers["Content-Encoding"] = "gzip"
+
+        def build() -> bytes:
+            body = self._reader.bundle(tile, folder, key)
+            return gzip.compress(body, 1, mtime=0) if zipped else body
+
+        return await self._replies.send(request, await self._bundles.run(build), "application/octet-stream", headers)
 
     async def inclusion(self, request: web.Request) -> web.Response:
         query = request.query
@@ -61,28 +69,29 @@ class _Reads:
             raise BadInput("give either index, or hash: the leaf hash as 64 hexadecimal digits")
         leaf = bytes.fromhex(query["hash"]) if "hash" in query else _number(request, "index")
         asked = _number(request, "size") if "size" in query else None
-        index, size, proof = await asyncio.to_thread(self._reader.inclusion, leaf, asked)
+        index, size, proof = await self._proofs.run(self._reader.inclusion, leaf, asked)
         document = {"index": index, "size": size, "proof": [to_base64(node) for node in proof]}
         return web.json_response(document, headers=NO_STORE if asked is None else IMMUTABLE)
 
     async def consistency(self, request: web.Request) -> web.Response:
         old, new = _number(request, "old"), _number(request, "new")
-        root, proof = await asyncio.to_thread(self._reader.link, old, new)
+        root, proof = await self._proofs.run(self._reader.link, old, new)
         document = {"old": old, "new": new, "old_root": to_base64(root), "proof": [to_base64(node) for node in proof]}
         return web.json_response(document, headers=IMMUTABLE)
 
     async def sighting(self, request: web.Request) -> web.Response:
-        return checkpoint_response(await asyncio.to_thread(self._reader.sighting, _number(request, "size")))
+        return checkpoint_response(await self._proofs.run(self._reader.sighting, _number(request, "size")))
 
     async def rotations(self, request: web.Request) -> web.Response:
-        rotations = await asyncio.to_thread(self._reader.rotations)
+        rotations = await self._proofs.run(self._reader.rotations)
         document = [{name: to_base64(value) for name, value in rotate._asdict().items()} for rotate in rotations]
         return web.json_response({"rotations": document}, headers=NO_STORE)
 
-    async def query(self, request: web.Request) -> web.Response:
+    async def query(self, request: web.Request) -> web.StreamResponse:
         key = self._gate.key_of(request)
         ask = wire.Ask.parse(await read_body(request, _limits.QUERY_BYTES))
-        return msgpack_response(await asyncio.to_thread(self._reader.ask, ask, key))
+        body = await self._queries.run(self._reader.ask, ask, key)
+        return await self._replies.send(request, body, wire.MSGPACK, NO_STORE)
 
 
 def _tile(request: web.Request, folder: str | None) -> Tile:

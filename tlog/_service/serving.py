@@ -27,6 +27,7 @@ from tlog._system import files
 
 NO_STORE = {"Cache-Control": "no-store"}
 IMMUTABLE = {"Cache-Control": "public, max-age=31536000, immutable"}
+BODY_ERRORS = (TimeoutError, web.RequestPayloadError, HttpProcessingError, ConnectionError)
 
 _STATUS_OF_CODE = {"unauthenticated": 401, "too-slow": 408, "too-large": 413, "compressed": 415, "rate-limited": 429}
 _STATUS_OF_KIND = (
@@ -132,17 +133,15 @@ def tile_response(hashes: bytes) -> web.Response:
     return web.Response(body=hashes, content_type="application/octet-stream", headers=IMMUTABLE)
 
 
-async def read_body(request: web.Request, limit: int) -> bytes:
+async def read_body(request: web.Request, limit: int, already: bytes = b"") -> bytes:
     """The whole body, if it has at most `limit` bytes, is not compressed, and arrives in time."""
-    if request.headers.get(hdrs.CONTENT_ENCODING, "identity").lower() != "identity":
-        raise BadInput("a request's body must not be compressed", code="compressed")
-    content, chunks, size = request.content, [], 0
+    check_encoding(request)
+    body_size(request, limit)
+    content, chunks, size = request.content, [already] if already else [], len(already)
     try:
-        if (request.content_length or 0) > limit:
-            raise _too_large(limit)
         if content.is_eof():  # it came with its headers, as small bodies do: no timer is needed
             chunks.append(content.read_nowait())
-            size = len(chunks[0])
+            size += len(chunks[-1])
         else:
             async with asyncio.timeout(_limits.BODY_SECONDS) as timer:
                 start = timer.when() or 0.0
@@ -150,13 +149,29 @@ async def read_body(request: web.Request, limit: int) -> bytes:
                     chunks.append(chunk)
                     size += len(chunk)
                     timer.reschedule(start + size / _limits.BODY_BYTES_PER_SECOND)
-    except TimeoutError:
-        raise BadInput("the request's body came too slowly", code="too-slow") from None
-    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-        raise BadInput("the request's body is cut short or badly framed") from None
+    except BODY_ERRORS as error:
+        raise body_failure(error) from None
     if size > limit:
         raise _too_large(limit)
     return b"".join(chunks)
+
+
+def check_encoding(request: web.Request) -> None:
+    if request.headers.get(hdrs.CONTENT_ENCODING, "identity").lower() != "identity":
+        raise BadInput("a request's body must not be compressed", code="compressed")
+
+
+def body_failure(error: BaseException) -> BadInput:
+    if isinstance(error, TimeoutError):
+        return BadInput("the request's body came too slowly", code="too-slow")
+    return BadInput("the request's body is cut short or badly framed")
+
+
+def body_size(request: web.Request, limit: int) -> int:
+    """The most that `read_body` will read. A request that declares more than `limit` is refused unread."""
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
+    return limit if request.content_length is None else request.content_length
 
 
 def _too_large(limit: int) -> BadInput:
@@ -185,6 +200,10 @@ async def _serve(app: web.Application, listener: socket.socket, tls: ssl.SSLCont
         app,
         access_log=None,
         auto_decompress=False,
+        max_headers=_limits.HEADERS,
+        max_line_size=_limits.HEADER_BYTES,
+        max_field_size=_limits.HEADER_BYTES,
+        read_bufsize=_limits.SMALL_APPEND_BYTES,
         keepalive_timeout=_limits.IDLE_SECONDS,  # it also bounds the wait for a request's headers
         shutdown_timeout=_STOP_SECONDS,
     )
