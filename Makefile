@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install peers clean
+.PHONY: demo test lint install peers seaweedfs fuzz clean
 
 install: $(VENV)/installed
 
@@ -23,6 +23,19 @@ peers: .peers/bin/litewitness
 
 .peers/bin/litewitness:
 	bash ../shared/peers/install .peers
+
+# A real S3 server, for the tests of `tlog publish`.
+seaweedfs: .seaweedfs/bin/weed
+
+.seaweedfs/bin/weed:
+	@command -v micromamba >/dev/null || { echo "SeaweedFS is installed with micromamba, which is not on the PATH" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.seaweedfs" --channel conda-forge seaweedfs
+
+# Every parser, for FUZZ_SECONDS in all. FUZZ names some of the targets in fuzz/targets.py.
+FUZZ_SECONDS ?= 90
+fuzz: $(VENV)/installed
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ)
 
 clean:
 	rm -rf $(VENV)

@@ -58,6 +58,7 @@ class Url(Source):
     ) -> None:
         self._remote, self._key = Remote(url, lambda: origin, lambda: key, seconds), key
         self.place = self._remote.endpoint.url
+        self._wants_token = False
 
     def checkpoint(self) -> bytes:
         return self._remote.checkpoint()
@@ -69,8 +70,13 @@ class Url(Source):
         self._remote.close()
 
     def _file(self, tile: Tile, folder: str | None) -> bytes:
-        headers = self._remote.authorization() if folder else None
-        return self._remote.call(tile.path(folder), headers=headers, limit=_LONGEST[folder])
+        """A token is shown only to a server that has asked for one: a bucket refuses any that it did not issue."""
+        if not (folder and self._wants_token):
+            try:
+                return self._remote.call(tile.path(folder), limit=_LONGEST[folder])
+            except NotPermitted:
+                self._wants_token = True
+        return self._remote.call(tile.path(folder), headers=self._remote.authorization(), limit=_LONGEST[folder])
 
 
 class _Copy(Source):

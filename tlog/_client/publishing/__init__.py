@@ -1,0 +1,1 @@
+"""`tlog publish`: a log as static files, for monitors and a CDN. See `docs/publishing.md`."""

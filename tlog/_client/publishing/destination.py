@@ -1,0 +1,81 @@
+"""Where a copy is kept: what publishing needs of it, and the kind that is a folder."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tlog import _limits
+from tlog._errors import BadInput
+from tlog._standards.tiles import Tile
+from tlog._system import files
+
+CHECKPOINT = "checkpoint"
+
+
+class Stored(NamedTuple):
+    data: bytes
+    version: str = ""
+
+
+class Destination(Protocol):
+    """Each file appears whole or not at all, and is durable when the call returns. `create` is safe between threads."""
+
+    place: str
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Held around each round of publishing."""
+
+    def read(self, name: str, limit: int) -> Stored | None: ...
+
+    def create(self, name: str, data: bytes) -> bool:
+        """False, with nothing changed, if there is such a file."""
+
+    def replace(self, name: str, old: Stored, data: bytes) -> bool:
+        """False, with nothing changed, if the file is no longer `old`."""
+
+    def remove_partials(self, tile: Tile, folder: str | None) -> None:
+        """Delete every partial form of a full tile or bundle."""
+
+
+class FolderCopy:
+    """Publishers take turns under a lock, which a crash releases."""
+
+    def __init__(self, path: files.StrPath) -> None:
+        self._path = Path(path).expanduser().absolute()
+        self._cleaned: set[Path] = set()
+        self._preparing = threading.Lock()
+        self.place = str(self._path)
+        if files.exists(self._path / "log.key") or files.exists(self._path / "log.db"):
+            raise BadInput(f"{self.place} holds a log, with its private key and values: publish to another folder")
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        files.make_folder(self._path, 0o777)
+        with files.locked(self._path / ".lock"):
+            self._cleaned.clear()
+            yield
+
+    def read(self, name: str, limit: int) -> Stored | None:
+        path = self._path / name
+        return Stored(files.read(path, limit)) if files.exists(path) else None
+
+    def create(self, name: str, data: bytes) -> bool:
+        path = self._path / name
+        with self._preparing:
+            if path.parent not in self._cleaned:
+                files.make_folder(path.parent, 0o777)
+                files.remove_drafts(path.parent)
+                self._cleaned.add(path.parent)
+        return files.write(path, data, replace=False)
+
+    def replace(self, name: str, old: Stored, data: bytes) -> bool:
+        return self.read(name, _limits.NOTE_BYTES) == old and files.write(self._path / name, data)
+
+    def remove_partials(self, tile: Tile, folder: str | None) -> None:
+        partials = self._path / f"{tile.path(folder)}.p"
+        with files.explained(f"delete {partials}"), suppress(FileNotFoundError):
+            for path in partials.iterdir():
+                path.unlink()
+            partials.rmdir()
