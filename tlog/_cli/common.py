@@ -13,6 +13,7 @@ import click
 
 from tlog._client import opening
 from tlog._client.connection import ADMIN
+from tlog._client.failover import urls_of
 from tlog._client.log import Log
 from tlog._errors import BadInput
 from tlog._service.command import printable
@@ -21,8 +22,31 @@ from tlog._system.http import is_url
 Function = Callable[..., Any]
 NO = 1  # the exit code for "the answer is no"
 
+
+class _Whole(click.types.StringParamType):
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        """A folder's name can have spaces."""
+        return [rv]
+
+
+def _one_log(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """A folder, or URLs with spaces between them."""
+    if not any(given):
+        return None
+    return " ".join(place) if isinstance(place := urls_of(given), list) else str(place)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
-log_option = click.option("--log", metavar="DIR|URL", envvar="TLOG_LOG", show_envvar=True, help="The log.")
+log_option = click.option(
+    "--log",
+    metavar="DIR|URL",
+    type=_Whole(),
+    multiple=True,
+    callback=_one_log,
+    envvar="TLOG_LOG",
+    show_envvar=True,
+    help="The log. With several URLs, the client fails over.",
+)
 policy_option = click.option(
     "--policy", metavar="FILE", envvar="TLOG_POLICY", show_envvar=True, help="Trusted keys.  [default: DIR/policy]"
 )

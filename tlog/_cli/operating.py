@@ -5,59 +5,98 @@ from pathlib import Path
 
 import click
 
+from tlog import _limits
 from tlog._cli.common import Target, client_options, json_option, report
 from tlog._client.connection import ADMIN, create_log
 from tlog._client.home import Home
 from tlog._errors import BadInput
-from tlog._memory import times
+from tlog._memory import names, times
 from tlog._service.options import LOG_PORT, Settings, service_options
 from tlog._standards.signing import Algorithm, Verifier
+from tlog._storage.postgresql.address import refuse_address
 from tlog._system import files
 
-folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+
+def _no_address(context: click.Context, argument: click.Parameter, folder: Path) -> Path:
+    refuse_address(str(folder))
+    return folder
+
+
+folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path), callback=_no_address)
+place_argument = click.argument("place", metavar="DIR|ADDRESS")
+keys_option = click.option(
+    "--keys", metavar="DIR", help="For PostgreSQL: the folder of the log's keys and policy.  [default: in TLOG_HOME]"
+)
 public_option = click.option("--public", is_flag=True, help="Let anyone fetch entries and keys, but never values.")
 
 
 @click.command(epilog="Example: tlog init ./memory --origin example.com/memory")
-@folder_argument
+@place_argument
+@keys_option
 @click.option("--origin", metavar="NAME", help="The log's permanent name.  [default: a random one]")
 @click.option(
     "--skew", metavar="DURATION", default="5m", show_default=True, help="How far clocks may differ, for good."
 )
 @click.option("--mldsa44", is_flag=True, help="Sign each head with ML-DSA-44 as well as Ed25519.")
 @json_option
-def init(folder: Path, origin: str | None, skew: str, mldsa44: bool, as_json: bool) -> None:
-    """Make a log in a folder, under a new key. Its first admin's key goes in TLOG_HOME."""
-    home = Home()
+def init(place: str, keys: str | None, origin: str | None, skew: str, mldsa44: bool, as_json: bool) -> None:
+    """Make a log under a new key, in a folder or at a postgresql:// address. Its admin's key goes in TLOG_HOME."""
+    from tlog._log import places
+    from tlog._log.folder import new_origin
+
+    home, origin = Home(), names.check_origin(new_origin() if origin is None else origin)
+    folder = places.folder_for(place, keys, home.path, origin)
     if not create_log(folder, home, origin, times.parse_duration(skew), mldsa44=mldsa44):
-        raise BadInput(f"there is a log in {folder} already")
-    log = files.read_policy(policy := folder.expanduser() / "policy").logs[0]
+        taken = folder.path if folder.is_made() else folder.place
+        raise BadInput(f"there is a log in {taken if folder.address else place} already")
+    where, policy = (folder.place, folder.policy) if folder.address else (place, Path(place).expanduser() / "policy")
+    log = files.read_policy(policy).logs[0]
     report(
         as_json,
         {"origin": log.name, "key": str(log.key), "policy": str(policy), "admin": ADMIN},
-        f"made the log {log.name} in {folder}",
+        f"made the log {log.name} in {where}",
+        *[f"its private key is in {folder.path}: back that up, and copy it to each server"] * bool(folder.address),
         f"give {policy} to everyone who reads, writes or checks it",
         f"its admin's private key is {home.key_path(ADMIN)}: back it up",
     )
 
 
 @click.command(epilog="Example: tlog serve ./memory --listen 127.0.0.1:7460")
-@folder_argument
+@place_argument
+@keys_option
 @public_option
 @click.option("--url", "urls", metavar="URL", multiple=True, help="Where clients reach it, if by a name or a proxy.")
 @click.option("--policy", metavar="FILE", help="The policy that names its witnesses.  [default: DIR/policy]")
+@click.option(
+    "--writer-rate",
+    metavar="N",
+    type=click.IntRange(1),
+    default=_limits.WRITER_RATE,
+    show_default=True,
+    help="The most writes that one key may make in a second.",
+)
 @service_options(LOG_PORT)
-def serve(folder: Path, public: bool, urls: tuple[str, ...], policy: str | None, settings: Settings) -> None:
-    """Serve a log over HTTP. It asks the witnesses in its policy to cosign each head."""
+def serve(
+    place: str,
+    keys: str | None,
+    public: bool,
+    urls: tuple[str, ...],
+    policy: str | None,
+    writer_rate: int,
+    settings: Settings,
+) -> None:
+    """Serve a log over HTTP, from a folder or a postgresql:// address.
+
+    It asks the witnesses in its policy to cosign each head.
+    """
+    from tlog._log import places
     from tlog._log.engine import Engine
-    from tlog._log.folder import Folder
     from tlog._server.app import log_app
     from tlog._service import serving
 
-    log = Folder(folder)
-    log.check_exists()
+    log = places.find(place, keys, Home().path)
     engine = Engine(log, files.read_policy(policy or log.policy))
-    serving.serve(log_app(engine, public=public, urls=urls), settings)
+    serving.serve(log_app(engine, public=public, urls=urls, writer_rate=writer_rate), settings)
 
 
 @click.command(epilog="Example: tlog rotate ./memory")

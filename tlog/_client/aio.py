@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 from tlog._client import opening
 from tlog._client.batch import Drafts
 from tlog._client.connection import ADMIN
+from tlog._client.failover import Place
 from tlog._client.log import Log
 from tlog._errors import BadInput
-from tlog._system import files
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -129,6 +129,6 @@ class _Opening:
         await self._log.close()
 
 
-def open_async(log: files.StrPath, writer: str = ADMIN, **options: Unpack[opening.OpenOptions]) -> _Opening:
+def open_async(log: Place, writer: str = ADMIN, **options: Unpack[opening.OpenOptions]) -> _Opening:
     """`tlog.open` for asyncio: `log = await tlog.open_async(...)`, or `async with tlog.open_async(...) as log`."""
     return _Opening(lambda: opening.open(log, writer, **options))

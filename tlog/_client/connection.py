@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from tlog._client.failover import Failover, Place, urls_of
 from tlog._client.home import Home
 from tlog._client.monitors import Monitor
 from tlog._client.secret import read_secret
@@ -21,6 +22,7 @@ from tlog._system.http import is_url, normal_url
 
 if TYPE_CHECKING:  # a client of a URL never loads the database
     from tlog._log.engine import Engine
+    from tlog._log.folder import Folder
 
 ADMIN = "admin"
 
@@ -28,13 +30,18 @@ _log = logging.getLogger("tlog")
 
 
 def create_log(
-    path: files.StrPath, home: Home, origin: str | None = None, skew: int = DEFAULT_SKEW, *, mldsa44: bool = False
+    path: "files.StrPath | Folder",
+    home: Home,
+    origin: str | None = None,
+    skew: int = DEFAULT_SKEW,
+    *,
+    mldsa44: bool = False,
 ) -> bool:
     """Make a log whose first admin is this home's. False if the folder has one already."""
     from tlog._log.folder import Folder
 
-    folder = Folder(path)
-    if folder.exists() or not folder.create(ADMIN, home.key(ADMIN, create=True), origin, skew, mldsa44=mldsa44):
+    folder = path if isinstance(path, Folder) else Folder(path)
+    if folder.is_made() or not folder.create(ADMIN, home.key(ADMIN, create=True), origin, skew, mldsa44=mldsa44):
         return False
     if home.pinned(place := str(folder.path.resolve())):
         _log.warning("an earlier log in %s is gone; this one starts empty, under a new key", folder.path)
@@ -47,7 +54,7 @@ class Connection:
 
     def __init__(
         self,
-        target: files.StrPath,
+        target: Place,
         writer: str,
         policy: files.StrPath | None,
         home: Home,
@@ -64,17 +71,18 @@ class Connection:
         self.engine: Engine | None = None
         self.log: Transport
         with ExitStack() as on_failure:
-            if isinstance(target, str) and is_url(target):
+            if isinstance(place := urls_of(target), list):
                 if policy is None:
                     raise BadInput(
                         "a log at a URL needs a policy: ask its operator for the file `policy` in its folder"
                     )
                 self.policy = files.read_policy(policy)
-                self.log = remote = Remote(target, lambda: self.origin, lambda: self.key, timeout)
-                on_failure.callback(remote.close)
-                self.origin = self._origin_at(remote)
+                servers = [Remote(url, lambda: self.origin, lambda: self.key, timeout) for url in place]
+                self.log = servers[0] if len(servers) == 1 else Failover(servers)
+                on_failure.callback(self.log.close)
+                self.origin = self._origin_at(place)
             else:
-                self.log = self.engine = self._open_folder(target, policy)
+                self.log = self.engine = self._open_folder(place, policy)
                 on_failure.callback(self.log.close)
                 self.origin = self.engine.origin
             if not (keys := self.policy.log_keys(self.origin)):
@@ -84,6 +92,12 @@ class Connection:
             folder = home.memory_of(self.origin, keys, self.log.rotations)
             self.trust = Trust(self.policy, self.origin, folder, self.log, gossip, cached=self.engine is None)
             on_failure.pop_all()
+
+    @property
+    def server(self) -> Remote | None:
+        """The one in use; None for a folder."""
+        log = self.log.current if isinstance(self.log, Failover) else self.log
+        return log if isinstance(log, Remote) else None
 
     @cached_property
     def key(self) -> PrivateKey:
@@ -139,17 +153,17 @@ class Connection:
             on_failure.pop_all()
         return engine
 
-    def _origin_at(self, remote: Remote) -> str:
-        """The policy's only log; or the one with this URL; or the one that was here first."""
-        url, logs = remote.endpoint.url, self.policy.logs
-        if not logs:
+    def _origin_at(self, urls: list[str]) -> str:
+        """The policy's only log; or the one with one of these URLs; or the one that was here first."""
+        if not (logs := self.policy.logs):
             raise BadInput("the policy names no log")
         if len(self.policy.origins) == 1:
             return logs[0].name
-        pinned = self.home.pinned(url)
-        here = [log for log in logs if log.url and is_url(log.url) and normal_url(log.url) == url]
+        pinned = [key for url in urls for key in self.home.pinned(url)]
+        here = [log for log in logs if log.url and is_url(log.url) and normal_url(log.url) in urls]
         if here := here or [log for log in logs if str(log.key) in pinned]:
             return here[0].name
-        origin = self.policy.open_head(remote.checkpoint()).origin
-        self.home.pin(url, self.policy.log_keys(origin))
+        origin = self.policy.open_head(self.log.checkpoint()).origin
+        for url in urls:
+            self.home.pin(url, self.policy.log_keys(origin))
         return origin

@@ -78,7 +78,7 @@ class _Doctor:
 
     def inclusion(self, head: Head) -> str:
         """From the public routes alone, as an outsider would."""
-        index, log = head.size - 1, self._connection.log
+        index, log = head.size - 1, self._connection.server
         if index < 0:
             raise Unavailable("the log shows an empty tree")
         tile = tile_at(0, index // WIDTH, head.size)
@@ -127,7 +127,7 @@ class _Doctor:
         return "; ".join(audits)
 
     def no(self, name: str, error: Error, *, reached: bool = False) -> Check:
-        log, engine = self._connection.log, self._connection.engine
+        log, engine = self._connection.server, self._connection.engine
         place = log.endpoint.url if isinstance(log, Remote) else engine and engine.folder.path
         watch = f"--log {'URL' if engine else place} --policy FILE --state DIR"
         advice = f"check that {place} is the log and is well, then run: tlog head"
@@ -143,7 +143,7 @@ class _Doctor:
 
     def neighbours(self) -> Iterator[str]:
         """A server can report any machine, so this finds a mistake, not a lie."""
-        log = self._connection.log
+        log = self._connection.server
         home = self._machine(log.endpoint.url) if isinstance(log, Remote) else machine_id()
         near = [url for url in (*self._nodes, *self._monitors) if home and self._machine(url) == home]
         if near:

@@ -5,13 +5,13 @@ from contextlib import ExitStack, closing, suppress
 from typing import Literal, TypedDict, Unpack
 
 from tlog._client.connection import ADMIN, Connection, create_log
+from tlog._client.failover import Place, urls_of
 from tlog._client.home import Home
 from tlog._client.log import Log
 from tlog._client.reading import Reading
 from tlog._errors import BadInput, NotPermitted
 from tlog._memory import names
 from tlog._system import files
-from tlog._system.http import is_url
 
 
 class OpenOptions(TypedDict, total=False):
@@ -25,8 +25,8 @@ class OpenOptions(TypedDict, total=False):
     timeout: float
 
 
-def open(log: files.StrPath, writer: str = ADMIN, **options: Unpack[OpenOptions]) -> Log:
-    """Open a log in a folder or at a URL, to write and read as `writer`.
+def open(log: Place, writer: str = ADMIN, **options: Unpack[OpenOptions]) -> Log:
+    """Open a log in a folder or at a URL, to write and read as `writer`. Given several URLs, it fails over.
 
     policy        the file of trusted keys; a folder has its own
     gossip        gossip nodes to tell each head that this client sees
@@ -41,7 +41,7 @@ def open(log: files.StrPath, writer: str = ADMIN, **options: Unpack[OpenOptions]
 
 
 def _open(
-    target: files.StrPath,
+    target: Place,
     writer: str,
     *,
     policy: files.StrPath | None = None,
@@ -54,20 +54,19 @@ def _open(
     timeout: float = 30.0,
 ) -> Log:
     keys, monitors = Home(home), _urls(monitor)
-    if not target:
-        raise BadInput("name the log: a folder or a URL")
+    place = urls_of(target)
     if from_monitor and len(monitors) != 1:
         raise BadInput("reading from a monitor's mirror needs exactly one monitor")
-    create = create and not (isinstance(target, str) and is_url(target))
-    if create and policy is None:  # a policy can only name a log that exists already
-        create_log(target, keys)
+    folder = place if create and not isinstance(place, list) else None
+    if folder and policy is None:  # a policy can only name a log that exists already
+        create_log(folder, keys)
     connection = Connection(
         target, writer, policy, keys, gossip=_urls(gossip), monitors=monitors, timeout=timeout, secret=secret
     )
     with ExitStack() as on_failure:
         on_failure.callback(connection.close)
-        if create:
-            _enrol(connection, target, policy)
+        if folder:
+            _enrol(connection, folder, policy)
         on_failure.pop_all()
     return Log(Reading(connection, connection.monitors[0] if from_monitor else None))
 

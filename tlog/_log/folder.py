@@ -1,9 +1,13 @@
-"""A log's folder: its database, its private keys, and the policy that it suggests to its clients."""
+"""A log's folder: its private keys, the policy that it suggests to its clients, and its database.
+
+The database is the file `log.db`; or it is in PostgreSQL, and `database.url` has its address, without a password.
+"""
 
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from tlog import _limits
 from tlog._errors import BadInput, Unavailable
 from tlog._memory import names, rules
 from tlog._memory.authority import Authority
@@ -13,32 +17,73 @@ from tlog._standards.ed25519 import PrivateKey
 from tlog._standards.merkle import EMPTY_ROOT
 from tlog._standards.signing import Signer, Verifier, sign_note
 from tlog._storage.database import Database
-from tlog._storage.store import damaged
+from tlog._storage.postgresql.address import Address, refuse_address
+from tlog._storage.store import Store, damaged
 from tlog._system import clock, files, keyfile
 
 
+def new_origin() -> str:
+    return f"memory-tlog/{secrets.token_hex(8)}"
+
+
 class Folder:
-    def __init__(self, path: files.StrPath) -> None:
+    """`address` is used in place of whatever database the folder has."""
+
+    def __init__(self, path: files.StrPath, address: Address | None = None) -> None:
+        refuse_address(str(path))
         self.path = Path(path).expanduser().absolute()
+        self._address, self._pointer = address, self.path / "database.url"
         self.policy = self.path / "policy"
         self._database = self.path / "log.db"
         self._mldsa44 = self.path / "log-mldsa44.key"
         self._unfinished = self.path / "creating"
         self._signers: tuple[list[bytes], list[Signer]] = ([], [])
 
+    @property
+    def address(self) -> Address | None:
+        if self._address is None and files.exists(self._pointer):
+            self._address = Address(
+                files.repair(files.read(self._pointer, _limits.CONFIG_BYTES)).decode(errors="replace")
+            )
+        return self._address
+
+    @property
+    def place(self) -> str:
+        """Where the entries are, for people to read."""
+        return str(self.address or self.path)
+
     def exists(self) -> bool:
-        return files.exists(self._database) and not files.exists(self._unfinished)
+        return bool(self.address) or self.is_made()
+
+    def is_made(self) -> bool:
+        """Whether this folder has, or has had, a log of its own."""
+        return files.exists(self._pointer) or (files.exists(self._database) and not files.exists(self._unfinished))
 
     def check_exists(self) -> None:
         if not self.exists():
             raise BadInput(f"there is no log in {self.path}: make one with `tlog init`", code="no-log")
 
-    def open_database(self) -> Database:
+    def connect(self, origin: str, *, create: bool = False) -> Database:
+        """The database as it is, even if it is empty or out of service."""
+        if self.address is None:
+            return Database(self._database, origin, create=create)
+        try:
+            from tlog._storage.postgresql.backend import PostgreSQL
+        except ImportError:
+            raise BadInput("a log in PostgreSQL needs psycopg: pip install 'memory-tlog[postgresql]'") from None
+        return Database(PostgreSQL(self.address, self._pointer, create=create), origin)
+
+    def open_database(self, *, moving: bool = False) -> Database:
+        """With `moving`, also a log that has moved away."""
         self.check_exists()
-        database = Database(self._database, "")
+        database = self.connect("")
         with ExitStack() as on_failure:
             on_failure.callback(database.close)
             with database.read() as store:
+                if not moving:
+                    store.check_in_service()
+                if not store.size and not store.head():
+                    raise BadInput(f"there is no log in {self.place}: make one with `tlog init`", code="no-log")
                 if not isinstance(genesis := store.entry(0).body.details, Genesis):
                     raise damaged("entry 0 is not a genesis")
                 database.origin = store.origin = genesis.origin
@@ -49,10 +94,12 @@ class Folder:
         self, admin: str, admin_key: PrivateKey, origin: str | None, skew: int = DEFAULT_SKEW, *, mldsa44: bool = False
     ) -> bool:
         """Make the log, under a new key. False if one is there already. After a crash, the next call starts afresh."""
-        origin = names.check_origin(f"memory-tlog/{secrets.token_hex(8)}" if origin is None else origin)
+        origin = names.check_origin(new_origin() if origin is None else origin)
         Body.read(
             ("genesis", admin, admin_key.public, 0, bytes(NONCE_BYTES), 0, 0, EMPTY_ROOT, (origin, bytes(32), skew))
         )
+        if self.address:
+            return self._create_in_postgresql(admin, admin_key, origin, skew, mldsa44)
         files.make_folder(self.path)
         with files.locked(self.path / "log.lock"), files.explained(f"make a log in {self.path}"):
             if self.exists():
@@ -66,10 +113,8 @@ class Folder:
             files.write(self._unfinished, b"")
             for path in ours:
                 path.unlink(missing_ok=True)
-            if mldsa44:
-                keyfile.load_mldsa44(self._mldsa44, create=True)
-            log_key = keyfile.load_ed25519(self._key_path(0), create=True)
-            self._write_genesis(admin, admin_key, Genesis(origin, log_key.public, skew))
+            with closing(self.connect(origin, create=True)) as database, database.write() as store:
+                self._begin(store, admin, admin_key, skew, mldsa44)
             self._unfinished.unlink()
             files.sync_folder(self.path)
         return True
@@ -106,19 +151,61 @@ class Folder:
             files.sync_folder(self.path)
         return old
 
+    def check_can_take(self, other: "Folder") -> None:
+        """Whether the log of `other` can move here without harm to anything."""
+        if self.path.resolve() == other.path.resolve():
+            raise BadInput(f"{self.path} is the folder that the log is leaving: choose another")
+        if self.address and files.exists(self._database):
+            raise BadInput(f"{self.path} has a database of its own: choose another folder for the keys")
+        if files.exists(self._unfinished):
+            raise BadInput(f"{self.path} has a half-made log: choose another folder")
+        for path in other._key_files():
+            if files.exists(ours := self.path / path.name) and files.read(ours) != files.read(path):
+                raise BadInput(f"{ours} is another log's key: choose another folder")
+
+    def take_files(self, other: "Folder", authority: Authority) -> None:
+        """Copy the keys and the policy of `other`. A key that it has retired goes from here too."""
+        files.make_folder(self.path)
+        for path in other._key_files():
+            files.write(self.path / path.name, files.read(path), mode=0o600, replace=False)
+        for path in map(self._key_path, range(len(authority.log_keys) - 1)):
+            if not files.exists(other.path / path.name):
+                with files.explained(f"delete {path}"):
+                    path.unlink(missing_ok=True)
+        files.write(self.policy, files.read(other.policy))
+        if self.address:
+            files.write(self._pointer, f"{self.address}\n".encode())
+
+    def _key_files(self) -> list[Path]:
+        return sorted(self.path.glob("log*.key"))
+
     def _key_path(self, number: int) -> Path:
         return self.path / ("log.key" if number == 0 else f"log-{number + 1}.key")
 
-    def _write_genesis(self, admin: str, key: PrivateKey, genesis: Genesis) -> None:
-        now, origin = clock.now(), genesis.origin
+    def _create_in_postgresql(self, admin: str, key: PrivateKey, origin: str, skew: int, mldsa44: bool) -> bool:
+        """The files come before the commit, and none is ever deleted: an empty database may be a log's wrong copy."""
+        with closing(self.connect(origin, create=True)) as database, database.write() as store:
+            if store.size or store.head():
+                return False
+            files.make_folder(self.path)
+            with files.locked(self.path / "log.lock"):
+                if files.exists(self._key_path(0)) or files.exists(self.policy) or files.exists(self._database):
+                    raise BadInput(
+                        f"{self.path} has a log's files, but {self.address} is empty. If the log was there, restore "
+                        "it: an empty log under the same key would be a fork. Otherwise choose other --keys"
+                    )
+                self._begin(store, admin, key, skew, mldsa44)
+                files.write(self._pointer, f"{self.address}\n".encode())
+        return True
+
+    def _begin(self, store: Store, admin: str, key: PrivateKey, skew: int, mldsa44: bool) -> None:
+        """Make the keys, genesis, the first head and the policy."""
+        if mldsa44:
+            keyfile.load_mldsa44(self._mldsa44, create=True)
+        now, origin = clock.now(), store.origin
+        genesis = Genesis(origin, keyfile.load_ed25519(self._key_path(0), create=True).public, skew)
         body = Body("genesis", admin, key.public, 0, secrets.token_bytes(NONCE_BYTES), now, 0, EMPTY_ROOT, genesis)
-        database = Database(self._database, origin, create=True)
-        try:
-            with database.write() as store:
-                store.append(rules.audit(0, Entry(0, now, body, key.sign(body.message(origin))).leaf(), (), store))
-                signers = self.signers(origin, store.authority)
-                head = sign_note(Checkpoint(origin, 1, store.root(1)).text(), signers, clock.seconds())
-                store.set_head(1, head.encode())
-        finally:
-            database.close()
+        store.append(rules.audit(0, Entry(0, now, body, key.sign(body.message(origin))).leaf(), (), store))
+        signers = self.signers(origin, store.authority)
+        store.set_head(1, sign_note(Checkpoint(origin, 1, store.root(1)).text(), signers, clock.seconds()).encode())
         files.write(self.policy, ("".join(f"log {signer.verifier}\n" for signer in signers) + "quorum none\n").encode())

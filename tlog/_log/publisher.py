@@ -10,7 +10,7 @@ from tlog._log.witnesses import Witnesses
 from tlog._standards.policy import Policy
 from tlog._storage.database import Database
 from tlog._storage.store import StoredHead, damaged
-from tlog._system import clock, files
+from tlog._system import clock
 
 COSIGNED = "cosigned"
 _IDLE_SECONDS = 30  # how old an idle log lets its cosignatures grow, unless #max-age asks for less
@@ -23,7 +23,6 @@ class Publisher:
     def __init__(self, database: Database, policy: Policy) -> None:
         self._database, self._policy = database, policy
         self._witnesses = Witnesses(policy)
-        self._lock_path = database.path.with_name("witness.lock")
         self._oldest = min(_IDLE_SECONDS, (policy.max_age or 3 * _IDLE_SECONDS) / 3)
         self._dated: tuple[bytes, int] = (b"", 0)
         self._rested_at = 0.0
@@ -35,7 +34,7 @@ class Publisher:
         A crash before this is done leaves entries that are committed but that no client was told of. The next call
         publishes them, and their writers' retries get receipts.
         """
-        with files.locked(self._lock_path):  # processes take turns, or each would find the witnesses ahead of it
+        with self._database.turn("witness"):  # servers take turns, or each would find the witnesses ahead of it
             with self._database.read() as store:
                 cosigned = store.head(COSIGNED)
             if cosigned and 0 < size <= cosigned.size and self._acceptable(cosigned.note):
@@ -47,7 +46,7 @@ class Publisher:
         try:
             if self._due():
                 # While the witnesses are failing, a reader takes the old head rather than queue behind each attempt.
-                with files.locked(self._lock_path, busy="the witnesses are being asked" if self.failure else None):
+                with self._database.turn("witness", busy="the witnesses are being asked" if self.failure else None):
                     if self._due():
                         self._cosign()
         except Unavailable as error:
@@ -68,6 +67,10 @@ class Publisher:
         self.failure = None
         seen_by = self._policy.witnessed_by(self._policy.open_head(note).cosignatures)
         with self._database.write() as store:
+            # A turn ends with its connection, so meanwhile the log may have moved on, moved away or been replaced.
+            store.checked_root(signed.size, signed)
+            if (newer := store.head(COSIGNED)) and newer.size > signed.size:
+                return newer
             store.set_head(signed.size, note, COSIGNED)
             store.add_sighting(signed.size, seen_by or 0, note)
         return StoredHead(signed.size, note)

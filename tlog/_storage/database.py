@@ -4,28 +4,31 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-import apsw
+from typing import Any
 
 from tlog._errors import BadInput
-from tlog._storage import schema, sqlite
+from tlog._storage import schema
+from tlog._storage.backend import Backend
+from tlog._storage.embedded import SQLite
 from tlog._storage.store import Store
-from tlog._system import files
 
 
 class Database:
     """Its promises: a `read` sees one snapshot; `write`s take turns across processes; and when a `write` block ends
-    without an error, all of it is durable. After an error, none of it is visible.
+    without an error, all of it is durable. After an error, all of it has landed or none.
 
+    `place` is a backend, or the path of an SQLite file. For a path, `create` makes the file if need be, and
     `extra_schema` is for a mirror's own tables, which can then change in the same transaction as its entries.
     """
 
-    def __init__(self, path: Path, origin: str, *, create: bool = False, extra_schema: str = "") -> None:
-        self.path, self.origin = path.absolute(), origin
-        self._schema = schema.SCHEMA + extra_schema if create else None
-        self._lock_path = self.path.with_name(path.name + ".lock")
+    def __init__(
+        self, place: Path | Backend[Any], origin: str, *, create: bool = False, extra_schema: str = ""
+    ) -> None:
+        tables = schema.SCHEMA + extra_schema if create else None
+        self.backend: Backend[Any] = SQLite(place, tables) if isinstance(place, Path) else place
+        self.path, self.origin = self.backend.path, origin
         self._idle: list[Store] = []
         self._lent = 0
         self._closed = False
@@ -36,7 +39,7 @@ class Database:
     def read(self) -> Iterator[Store]:
         store = self._borrow()
         try:
-            with sqlite.transaction(store.db, write=False):
+            with self.backend.transaction(store.db, write=False):
                 store.catch_up()
                 yield store
         finally:
@@ -46,74 +49,70 @@ class Database:
     def write(self) -> Iterator[Store]:
         store, committed = self._borrow(), False
         try:
-            # SQLite's own lock would do, but its waiters poll and sleep; this one wakes the next writer at once.
-            with files.locked(self._lock_path), sqlite.transaction(store.db, write=True):
+            with self.backend.transaction(store.db, write=True):
                 store.catch_up()
                 yield store
             committed = True
         finally:
             self._give_back(store, sound=committed)
 
+    def turn(self, name: str, busy: str | None = None) -> AbstractContextManager[object]:
+        """A lock among all who share the database. With `busy`, it raises that as Unavailable rather than wait."""
+        return self.backend.turn(name, busy)
+
     def scrub(self, seconds: float) -> None:
-        """Finish erasures: copy their zeroed pages into the database file, and cut the write-ahead log to nothing.
+        """Finish erasures: remove their old bytes from the database's files.
 
         It has to outwait every reader of an older snapshot, and raises Unavailable after `seconds` of that. An
         erasure stays listed until this is done, so after a crash the next call finishes it.
         """
-        with self.read() as store:
-            newest = store.db.execute("SELECT max(idx) FROM unscrubbed").get
-        if newest is None:
+        if self._newest_unscrubbed() is None:
             return
-        store = self._borrow()
-        try:
-            with files.locked(self._lock_path):
-                sqlite.truncate_wal(store.db, seconds)
-                self._sync_wal()
-        finally:
-            self._give_back(store, sound=True)
-        with self.write() as store:
-            store.db.execute("DELETE FROM unscrubbed WHERE idx <= ?", (newest,))
+        with self.turn("scrub"):
+            if (newest := self._newest_unscrubbed()) is None:
+                return
+            store = self._borrow()
+            try:
+                self.backend.purge(store.db, seconds)
+            finally:
+                self._give_back(store, sound=True)
+            with self.write() as store:
+                store.db.execute("DELETE FROM unscrubbed WHERE idx <= ?", (newest,))
 
     def close(self) -> None:
         with self._pool:
             self._closed = True
             self._close_idle()
 
+    def _newest_unscrubbed(self) -> int | None:
+        with self.read() as store:
+            newest: int | None = store.db.execute("SELECT max(idx) FROM unscrubbed").get
+        return newest
+
     def _borrow(self) -> Store:
+        """A new connection gets a new store: it may lead to another copy of the database, where no cache holds."""
         with self._pool:
             if self._closed:
                 raise BadInput("the log is closed")
-            store = self._idle.pop() if self._idle else self._connect()  # the last one back has the warmest cache
             self._lent += 1
-            return store
+            while self._idle:
+                if self.backend.reusable((store := self._idle.pop()).db):  # the last one back has the warmest cache
+                    return store
+                store.db.close(force=True)
+        try:
+            return Store(self.backend.connect(), self.origin)
+        except BaseException:
+            self._give_back(None, sound=False)
+            raise
 
-    def _give_back(self, store: Store, *, sound: bool) -> None:
+    def _give_back(self, store: Store | None, *, sound: bool) -> None:
         with self._pool:
-            # A cursor that is still open, in a traceback say, would hold its next user to an old snapshot.
-            idle = not store.db.in_transaction and store.db.txn_state() == apsw.SQLITE_TXN_NONE
-            if sound and idle and not self._closed:
+            if store and sound and not self._closed and self.backend.reusable(store.db):
                 self._idle.append(store)
-            else:
+            elif store:
                 store.db.close(force=True)
             self._lent -= 1
             self._pool.notify_all()
-
-    def _connect(self) -> Store:
-        db = sqlite.connect(
-            self.path, application_id=schema.APPLICATION_ID, version=schema.VERSION, schema=self._schema
-        )
-        db.pragma("secure_delete", True)  # from the first write on, or moving a row would leave a copy behind
-        # A process that died between writing a commit and syncing it leaves a head that is visible but not durable.
-        self._sync_wal()
-        return Store(db, self.origin)
-
-    def _sync_wal(self) -> None:
-        with (
-            files.explained(f"sync {self.path}"),
-            suppress(FileNotFoundError),
-            Path(f"{self.path}-wal").open("rb") as wal,
-        ):
-            files.sync(wal.fileno())
 
     def _close_idle(self) -> None:
         while self._idle:
@@ -121,7 +120,7 @@ class Database:
 
 
 # SQLite's locks do not survive fork(): a child that inherits a connection believes that it holds them, and can lose
-# commits. So no connection is open while a process forks; parent and child each open their own afterwards.
+# commits. Nor can two share a socket. So no connection is open while a process forks; each opens its own afterwards.
 _open_databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = threading.local()
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import apsw
 
-from tlog._errors import BadInput, Error, Unavailable, UpgradeNeeded, VerificationFailed
+from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
+from tlog._storage.backend import check_version
 from tlog._system import files
 
 _BUSY_MILLISECONDS = 30_000
@@ -36,10 +37,7 @@ def connect(path: Path, *, application_id: int, version: int, schema: str | None
             raise explain(error, path) from None
         if kind != application_id:
             raise BadInput(f"{path} is some other program's database")
-        if found > version:
-            raise UpgradeNeeded(f"{path} has format version {found}, and this release reads {version}: upgrade it")
-        if found < version:
-            raise BadInput(f"{path} has format version {found}, and this release reads only {version}")
+        check_version(path, found, version)
         on_failure.pop_all()
     return db
 

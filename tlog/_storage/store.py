@@ -4,9 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-import apsw
-
-from tlog._errors import BadInput, VerificationFailed
+from tlog._errors import BadInput, Unavailable, VerificationFailed
 from tlog._memory.authority import Authority
 from tlog._memory.content import Content
 from tlog._memory.entries import AUTHORITY_KINDS, Body, Entry
@@ -15,10 +13,15 @@ from tlog._memory.items import Record, pack_items, unpack_items
 from tlog._memory.names import Ref
 from tlog._standards import merkle
 from tlog._standards.checkpoint import Checkpoint
+from tlog._storage.backend import Sql
 from tlog._storage.schema import IS_AUTHORITY, IS_MARKING, id_of, ref_of
 from tlog._storage.version_index import VersionIndex
 
 T = TypeVar("T")
+
+SERVED = ("signed", "cosigned")
+MOVED, ARRIVING = "moved", "arriving"
+ERASED = Content(b"", b"", b"")
 
 _ITEM_LEVEL = 4  # a long list keeps this level of its tree, so that proving one item does not hash them all
 
@@ -34,7 +37,7 @@ class Store:
     Its caches hold only what never changes once committed, so a store must be thrown away if a write rolls back.
     """
 
-    def __init__(self, db: apsw.Connection, origin: str) -> None:
+    def __init__(self, db: Sql, origin: str) -> None:
         self.db = db
         self.origin = origin
         self.size = 0
@@ -54,7 +57,7 @@ class Store:
 
     def catch_up(self) -> None:
         """Take in what other connections have committed. Called as each transaction starts."""
-        size = self.db.execute("SELECT ifnull(max(idx) + 1, 0) FROM entries").get
+        size = self.db.execute("SELECT coalesce(max(idx) + 1, 0) FROM entries").get
         if size < self.size:
             raise damaged(f"it had {self.size} entries and now has {size}")
         if size > self.size:
@@ -103,14 +106,14 @@ class Store:
             )
             if kind == "extend":
                 key = change_at(self, version).key
-                self.db.execute("INSERT OR IGNORE INTO extended VALUES (?, ?)", (key, version.entry))
+                self.db.execute("INSERT INTO extended VALUES (?, ?) ON CONFLICT DO NOTHING", (key, version.entry))
             elif kind == "erase":
                 # Emptied, not deleted: a delete can rebalance pages, which leaves stray copies of other rows' values.
                 self.db.execute(
-                    "UPDATE contents SET salt = x'', opening = x'', value = x'' WHERE id = ?", (id_of(version),)
+                    "UPDATE contents SET salt = ?, opening = ?, value = ? WHERE id = ?", (*ERASED, id_of(version))
                 )
                 if self.db.changes():
-                    self.db.execute("INSERT OR IGNORE INTO unscrubbed VALUES (?)", (index,))
+                    self.db.execute("INSERT INTO unscrubbed VALUES (?) ON CONFLICT DO NOTHING", (index,))
 
     # Heads
 
@@ -120,6 +123,8 @@ class Store:
             raise damaged("its head cannot be read")
         if row and row[0] > self.size:
             raise damaged(f"its head has size {row[0]}, but it holds {self.size} entries")
+        if not row and name in SERVED:
+            self.check_in_service()
         return StoredHead(*row) if row else None
 
     def checked_root(self, size: int, head: StoredHead) -> bytes:
@@ -135,7 +140,16 @@ class Store:
         return root
 
     def set_head(self, size: int, note: bytes, name: str = "signed") -> None:
-        self.db.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", (name, size, note))
+        replacing = "ON CONFLICT (name) DO UPDATE SET size = excluded.size, note = excluded.note"
+        self.db.execute(f"INSERT INTO heads VALUES (?, ?, ?) {replacing}", (name, size, note))
+
+    def check_in_service(self) -> None:
+        """A log that is moving has its heads under other names, so nothing can be signed or served. See `handover`."""
+        if moved := self.head(MOVED):
+            place = moved.note.decode(errors="replace").partition(" ")[2]
+            raise Unavailable(f"this log has moved to {place}, and signs nothing here", code=MOVED)
+        if self.head(ARRIVING):
+            raise Unavailable("the log's move to this place is unfinished: run `tlog migrate` again", code=ARRIVING)
 
     def add_sighting(self, size: int, seconds: int, note: bytes) -> None:
         last = self.db.execute("SELECT size, seconds FROM sightings ORDER BY size DESC LIMIT 1").get
@@ -203,8 +217,8 @@ class Store:
         subjects: list[tuple[str, str | int]] = [("versions s", change.key) for change in record.beside.changes]
         subjects += [("marks s", id_of(target.version)) for target in record.beside.targets]
         for table, subject in subjects:
-            query = f"""SELECT s.idx FROM {table} CROSS JOIN entries e ON e.idx = s.idx
-                WHERE s.{"key" if isinstance(subject, str) else "id"} = ? AND s.idx >= ?
+            query = f"""SELECT s.idx FROM {table} CROSS JOIN entries e
+                WHERE e.idx = s.idx AND s.{"key" if isinstance(subject, str) else "id"} = ? AND s.idx >= ?
                 AND e.writer = ? AND e.signed_at > ? LIMIT 1"""
             if (index := self.db.execute(query, (subject, body.seen_size, *later)).get) is not None:
                 return int(index)

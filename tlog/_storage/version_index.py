@@ -6,15 +6,14 @@ search up: no answer depends on where they start or end.
 
 from collections.abc import Callable, Iterator, Sequence
 
-import apsw
-
 from tlog._memory.history import Fact, Span
 from tlog._memory.times import NEVER
+from tlog._storage.backend import Sql
 
 FAN_OUT = 16
 
 _FACT = (
-    f"SELECT idx, position, writer, deleted, basis, valid_from, ifnull(valid_to, {NEVER}), contributors FROM versions"
+    f"SELECT idx, position, writer, deleted, basis, valid_from, coalesce(valid_to, {NEVER}), contributors FROM versions"
 )
 _FACTS = _FACT + " WHERE key = ? AND idx >= ? AND idx < ? ORDER BY idx"
 _SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers FROM spans
@@ -22,7 +21,7 @@ _SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers F
 
 
 class VersionIndex:
-    def __init__(self, db: apsw.Connection) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
 
     def add(self, keyed: Sequence[tuple[str, Fact]]) -> None:

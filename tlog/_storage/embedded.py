@@ -1,0 +1,57 @@
+"""SQLite as a `Backend`: one file, shared by the processes of one machine."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from tlog._storage import schema, sqlite
+from tlog._system import files
+
+
+class SQLite:
+    """With `tables`, it makes the file if it is not there."""
+
+    def __init__(self, path: Path, tables: str | None) -> None:
+        self.path, self._tables = path.absolute(), tables
+        self._lock_path = self.path.with_name(path.name + ".lock")
+
+    def connect(self) -> apsw.Connection:
+        db = sqlite.connect(
+            self.path, application_id=schema.APPLICATION_ID, version=schema.VERSION, schema=self._tables
+        )
+        db.pragma("secure_delete", True)  # from the first write on, or moving a row would leave a copy behind
+        # A process that died between writing a commit and syncing it leaves a head that is visible but not durable.
+        self._sync_wal()
+        return db
+
+    def transaction(self, db: apsw.Connection, *, write: bool) -> AbstractContextManager[None]:
+        return self._writing(db) if write else sqlite.transaction(db, write=False)
+
+    def reusable(self, db: apsw.Connection) -> bool:
+        # A cursor that is still open, in a traceback say, would hold its next user to an old snapshot.
+        return not db.in_transaction and db.txn_state() == apsw.SQLITE_TXN_NONE
+
+    def turn(self, name: str, busy: str | None) -> AbstractContextManager[object]:
+        return files.locked(self.path.with_name(f"{name}.lock"), busy=busy)
+
+    def purge(self, db: apsw.Connection, seconds: float) -> None:
+        """Copy the zeroed pages into the database file, and cut the write-ahead log to nothing."""
+        with files.locked(self._lock_path):
+            sqlite.truncate_wal(db, seconds)
+            self._sync_wal()
+
+    @contextmanager
+    def _writing(self, db: apsw.Connection) -> Iterator[None]:
+        # SQLite's own lock would do, but its waiters poll and sleep; this one wakes the next writer at once.
+        with files.locked(self._lock_path), sqlite.transaction(db, write=True):
+            yield
+
+    def _sync_wal(self) -> None:
+        with (
+            files.explained(f"sync {self.path}"),
+            suppress(FileNotFoundError),
+            Path(f"{self.path}-wal").open("rb") as wal,
+        ):
+            files.sync(wal.fileno())

@@ -1,0 +1,1 @@
+"""A log in PostgreSQL. Only `address` can be imported without psycopg."""
