@@ -4,6 +4,7 @@ import codecs
 import errno
 import fcntl
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from tlog._standards.policy import Policy
 StrPath = str | os.PathLike[str]
 
 _PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EFBIG}
+_SIGNATURE = "\N{EM DASH} ".encode()
+_SIZE_AND_ROOT = re.compile(rb"[0-9]+\n[A-Za-z0-9+/]{43}=")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -74,11 +77,18 @@ def repair(data: bytes) -> bytes:
 
 
 def repair_note(data: bytes) -> bytes:
-    """`repair` for text that holds signed notes, where one blank line divides two parts and more mean nothing."""
-    data = repair(data).lstrip(b"\n")
-    while b"\n\n\n" in data:
-        data = data.replace(b"\n\n\n", b"\n\n")
-    return data
+    """`repair` for text that holds signed heads. Its blank lines are put where they belong, whatever it had: before
+    each head that follows something, and before each head's signatures."""
+    lines = [line for line in repair(data).split(b"\n") if line]
+    repaired, in_text = [], False
+    for at, line in enumerate(lines):
+        if in_text:
+            divides = line.startswith(_SIGNATURE)
+        else:
+            divides = bool(_SIZE_AND_ROOT.fullmatch(b"\n".join(lines[at + 1 : at + 3])))
+        in_text ^= divides
+        repaired += [b"", line] if divides and at else [line]
+    return b"\n".join(repaired) + b"\n"
 
 
 def read_policy(path: StrPath) -> Policy:
