@@ -3,6 +3,7 @@
 import json
 import logging
 from datetime import UTC, datetime
+from typing import Any
 
 from tlog._service.command import log_to_stderr, printable
 
@@ -19,6 +20,10 @@ def _time(record: logging.LogRecord) -> str:
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"{_time(record)} {record.levelname.lower()}: {printable(record.message)}"
+
+    def formatException(self, ei: Any) -> str:
+        """Indented, as an error's text may hold a peer's words: no line of it can pass for an event."""
+        return "\n".join(f"  {printable(line)}" for line in super().formatException(ei).split("\n"))
 
 
 class _Json(logging.Formatter):
