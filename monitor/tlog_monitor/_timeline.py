@@ -46,6 +46,9 @@ class Timeline:
         skew, logged, seen = genesis_of(store).skew, times.show(entry.logged_at), self.glimpse
         if entry.logged_at > (now := clock.now()) + skew:
             yield Finding("clock", "ahead", entry.place, f"it is logged at {logged}, and it is only {times.show(now)}")
+        if entry.logged_at > entry.body.signed_at + skew:  # the rules allow it, for a log whose clock has stepped back
+            signed = times.show(entry.body.signed_at)
+            yield Finding("clock", "late", entry.place, f"it was signed at {signed}, and held back until {logged}")
         if entry.logged_at < seen.time - skew:
             if not _doubted(store, entry.logged_at, seen.time - skew):
                 store.db.execute("INSERT OR REPLACE INTO doubted VALUES (?, ?)", (entry.logged_at, seen.time - skew))

@@ -2,17 +2,21 @@
 
 import base64
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 
 import pytest
 
 import tlog
 from tlog import _limits
-from tlog._memory import codec
+from tlog._memory import codec, times
+from tlog._memory.answer import open_answer
 from tlog._memory.evidence import HEADER, open_evidence
+from tlog._memory.query import Query
 from tlog._memory.receipt import open_receipt
 from tlog._memory.verified import of_evidence, of_receipt
 from tlog._standards.proof import TlogProof
+from tlog._standards.signing import sign_note
 from tlog._system import files
 
 
@@ -178,3 +182,15 @@ def test_a_receipt_for_a_grant_proves_no_key(local, file):
     assert tlog.verify(file, policy=local.policy).entry_kind == "grant"
     with pytest.raises(tlog.VerificationFailed, match="nothing about"):
         tlog.verify(file, policy=local.policy, key="bob")
+
+
+def test_a_mark_from_after_the_time_asked_about_is_refused(local):
+    log, policy = local.admin, files.read_policy(local.policy)
+    log.add_rule("all", prefix=None, decider="admin", grace="1d")
+    at = times.to_micros(log.put("k", "v").logged_at)
+    log.hide("k", rule="all")
+    page = next(log._reading.pages(Query("key", "k")))
+    with log._connection.engine.database.read() as store:
+        note = sign_note(replace(page.statement, at=at, valid=at).text(), log._connection.engine.head_signers(store))
+    with pytest.raises(tlog.VerificationFailed, match="logged after the time"):
+        open_answer(page.answer._replace(note=note.encode()), page.proved.head, policy)

@@ -139,6 +139,8 @@ def test_superseded_versions_go_but_not_those_that_will_hold_again(team, clock):
     assert team.dpo.hide("user/1", rule="privacy", superseded="8d") == []
     erase_after_grace(team, clock, prefix="user", superseded="6d")
     assert statuses(team.agent, "user/1") == ["erased", "live", "live", "live"]
+    team.agent.put("user/1", "Bern")
+    assert team.dpo.hide("user/1", rule="privacy", superseded="1d") == []  # old, but only just superseded
 
 
 def test_sweep_hides_by_age_then_erases_and_a_dry_run_writes_nothing(team, clock):

@@ -152,6 +152,14 @@ def test_the_log_and_a_writer_agree_on_a_time_in_the_future(scene):
     assert not scene.monitor.verdicts()
 
 
+def test_the_log_holds_an_entry_back_past_the_skew(scene):
+    with scene.forge.read() as store:
+        last = store.logged_at(store.size - 1)
+    scene.forge.force(logged(scene.forge.write("k", by="bob", signed_at=last - 2 * DEFAULT_SKEW), last))
+    assert "held back until" in scene.monitor.alerted("clock")["message"]
+    assert not scene.monitor.verdicts()
+
+
 def test_the_log_and_a_writer_agree_to_backdate_an_entry(tmp_path, using, monkeypatch):
     long_ago = clock.now() - 10 * DEFAULT_SKEW
     with monkeypatch.context() as past:

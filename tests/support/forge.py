@@ -79,13 +79,13 @@ def logged(submission, logged_at):
 class Forge:
     """`keys[name]` is a name's private key, made on first use. `grants[name]` is the index of its newest grant."""
 
-    def __init__(self, path: Path, origin=ORIGIN, *, admin_key=None, mldsa44=False):
+    def __init__(self, path: Path, origin=ORIGIN, *, admin_key=None, mldsa44=False, home=None):
         self.path, self.origin, self.folder = path, origin, Folder(path)
         self.keys = defaultdict(PrivateKey.generate, {"admin": admin_key or PrivateKey.generate()})
         self.grants = {"admin": 0}
         self.folder.create("admin", self.keys["admin"], origin, mldsa44=mldsa44)
         self.policy = Policy.parse(self.folder.policy.read_bytes())
-        self.engine = Engine(self.folder, self.policy)
+        self.engine = Engine(self.folder, self.policy, home)
         self.read = self.engine.database.read
         self._signed_at = 0
 
@@ -289,6 +289,12 @@ def _erasure(before=(), between=(), grace=0, version=BOBS, **more):
     return build
 
 
+def _grant_held_back(forge):
+    held = forge.grant("carol", "write")
+    forge.offer(forge.revoke("bob"))
+    return held
+
+
 def _forgetter(forge):
     return forge.grant("carol", "forget")
 
@@ -341,6 +347,10 @@ _FORGETTING = {
         "erased-under-the-second-hold": _erasure(
             before=[lambda f: f.hold("team"), lambda f: f.hold(None), lambda f: f.sign("release", Release(7))]
         ),
+    },
+    ("held-back", BadInput): {
+        "held-back-rule": _held_back(lambda f: f.rule()),
+        "grant-held-past-a-revoke": _grant_held_back,
     },
     ("release", BadInput): {
         "releases-a-grant": lambda f: f.sign("release", Release(1)),

@@ -29,7 +29,7 @@ _which = options(
     click.argument("key", required=False),
     click.option("--prefix", metavar="P", help="Every key under this prefix, in place of KEY."),
     click.option("--version", metavar="REF", help="One version, in place of KEY."),
-    click.option("--superseded", metavar="DURATION", help="Only superseded versions of at least this age."),
+    click.option("--superseded", metavar="DURATION", help="Only versions that were superseded this long ago."),
 )
 _rule_option = click.option("--rule", metavar="NAME", required=True, help="The rule that makes you the decider.")
 _reason_option = click.option("--reason", metavar="TEXT", default="", help="Why; readers of the key can see it.")

@@ -29,7 +29,7 @@ def rule() -> None:
 @click.option("--decider", metavar="WRITER", required=True, help="Who may hide and erase; needs the role forget.")
 @click.option("--grace", metavar="DURATION", required=True, help="How long a version stays hidden before erasure.")
 @click.option("--max-age", metavar="DURATION", help="sweep hides versions that were logged this long ago.")
-@click.option("--superseded-age", metavar="DURATION", help="sweep hides superseded versions of this age.")
+@click.option("--superseded-age", metavar="DURATION", help="sweep hides versions superseded this long ago.")
 @click.option("--half-life", metavar="DURATION", help="A write or a recall counts half as much after this long.")
 @click.option("--floor", metavar="X", type=float, help="sweep hides a key whose score is below this.")
 @client_options

@@ -14,7 +14,7 @@ from tlog._client.reading import NOW, Moment, Reading, prefixes_of
 from tlog._client.reasons import commit_reason
 from tlog._client.retention import find_rule
 from tlog._client.sending import Sender
-from tlog._errors import BadInput, Deferred, NotFound, NotPermitted
+from tlog._errors import BadInput, Deferred, NotFound, NotPermitted, Unavailable
 from tlog._memory import codec, times, wire
 from tlog._memory.authority import Authority
 from tlog._memory.certificate import encode_certificate, open_certificate
@@ -189,16 +189,25 @@ class Forgetting:
         return sorted((replace(v, key=names[v.ref]) for v in found if v.ref in names), key=lambda v: Ref.parse(v.ref))
 
     def _history(self, key: str, moment: Moment) -> list[Version]:
-        return self.reading.versions(Query("history", key), moment, wire.OPENINGS)
+        try:
+            return self.reading.versions(Query("history", key), moment, wire.OPENINGS)
+        except Unavailable as error:
+            if error.code != "withheld":
+                raise
+        return self.reading.versions(Query("history", key), moment, wire.NOTHING)  # a lost value can still be forgotten
 
     def _named(self, version: Version) -> Version:
         """A private name is sealed in with the value, which a read from before the hiding still shows."""
         if version.erased or not self._connection.secret:
             return version
         ref = Ref.parse(version.ref)
-        return replace(
-            version, key=self.reading.version(ref, (version.logged_key,), Moment(ref.entry + 1), wire.OPENINGS).key
-        )
+        try:
+            before = self.reading.version(ref, (version.logged_key,), Moment(ref.entry + 1), wire.OPENINGS)
+        except Unavailable as error:
+            if error.code != "withheld":
+                raise
+            return version
+        return replace(version, key=before.key)
 
     def _own_rule(self, authority: Authority, name: str, versions: Iterable[Version]) -> int:
         index, rule = find_rule(authority, name)
@@ -256,6 +265,9 @@ def grave_of(version: Version, authority: Authority) -> Grave:
 
 
 def superseded_before(history: Sequence[Version], now: int, age: int) -> list[Version]:
-    """One key's versions that will never be live again as things stand, and were logged at least `age` ago."""
-    needed = KnownVersions(version for version in history if not version.retracted_by).still_needed(now)
-    return [v for v in history if v.ref not in needed and times.to_micros(v.logged_at) <= now - age]
+    """One key's versions that will never be live again as things stand, and were like that `age` ago too."""
+    old = [version for version in history if times.to_micros(version.logged_at) <= now - age]
+    needed: set[str] = set()
+    for known, then in ((history, now), (old, now - age)):
+        needed |= KnownVersions(version for version in known if not version.retracted_by).still_needed(then)
+    return [version for version in old if version.ref not in needed]

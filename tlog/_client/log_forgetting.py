@@ -21,7 +21,7 @@ class ForgettingMethods:
     """A duration is a timedelta, or a string such as `30d`.
 
     `hide`, `restore` and `erase` take a key, which means all its versions; or `prefix=`; or `version=`. With
-    `superseded=` a duration, they take only superseded versions of at least that age.
+    `superseded=` a duration, they take only versions that were superseded at least that long ago.
     """
 
     _reading: Reading

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable
+from tlog._log import access
 from tlog._log.folder import Folder
 from tlog._log.guard import Guard
 from tlog._log.publisher import COSIGNED, Publisher
@@ -81,6 +82,8 @@ class Engine(Reader):
         self.guard.check()
         self._freshen()
         if ask.query.select == "named":  # its answer is an erasure certificate, so the bytes must be gone first
+            with self.database.read() as store:
+                access.check_query(store.authority, public_key, ask.query)  # a stranger must not make writers wait
             self.database.scrub(_limits.SCRUB_SECONDS)
         try:
             return super().ask(ask, public_key)

@@ -104,6 +104,9 @@ def open_answer(
         later = (ref for row in answer.rows for ref in (row.ref, *row.marks) if ref.entry >= statement.size)
         if any(proved.entry(ref.entry).body.kind != "erase" or statement.query.select in OF_ENTRIES for ref in later):
             raise VerificationFailed("the answer uses an entry beyond the size that it speaks of")
+        marks = (proved.entry(ref.entry) for row in answer.rows for ref in row.marks)
+        if statement.at is not None and any(m.logged_at > statement.at and m.body.kind != "erase" for m in marks):
+            raise VerificationFailed("the answer uses an entry that was logged after the time asked about")
         _check_nothing_else(answer)
         versions: tuple[Version, ...] = ()
         if statement.query.select in OF_ENTRIES:

@@ -32,7 +32,9 @@ def encode_certificate(pages: Sequence[Page]) -> bytes:
 def open_certificate(data: bytes, policy: Policy, secret: bytes | None = None) -> OpenCertificate:
     """The steps are those of `spec/forgetting.md`, "Checking a certificate"."""
     with verifying("the certificate"):
-        head, pages, _ = open_pages(HEADER, data, policy, secret)
+        head, pages, sighting = open_pages(HEADER, data, policy, secret)
+        if sighting is not None:
+            raise VerificationFailed("a certificate has no earlier head")
         entries = [_check_page(page) for page in pages]
         if not entries or not all(page.by_log for page in pages):
             raise VerificationFailed("the log has not signed that anything is erased")

@@ -129,8 +129,8 @@ class _Search:
 
     def _named(self) -> Groups:
         """Each row also has the target that names it, and the hide that this target relies on."""
-        rows = []
-        for ref, target in self._targets(self.ref.entry) if self.ref.entry < self.size else ():
+        rows, is_erase = [], self.ref.entry < self.size and self.index.entry(self.ref.entry).body.kind == "erase"
+        for ref, target in self._targets(self.ref.entry) if is_erase else ():
             for row in self._rows_in_scope(target.version, change_at(self.index, target.version)):
                 rows.append(row._replace(marks=tuple(sorted({*row.marks, ref, target.hide or ref}))))
         yield self.ref.entry, rows

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tlog._errors import BadInput, VerificationFailed
+from tlog._errors import BadInput, UpgradeNeeded, VerificationFailed
 from tlog._memory import codec, rules, times
 from tlog._memory.content import Content, from_json
-from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Listed, Reasoned
+from tlog._memory.entries import Contradict, Entry, Genesis, Grant, Listed, Reasoned, Unknown
 from tlog._memory.forgetting_rules import rule_of
 from tlog._memory.history import Mark
 from tlog._memory.items import DELETE, Change, Target
@@ -68,7 +68,10 @@ class Proved:
 
     def included(self, index: int) -> Entry:
         """An entry that is in the tree. Its writer is not checked."""
-        return Entry.parse(index, self._leaf(index))
+        try:
+            return Entry.parse(index, self._leaf(index))
+        except Unknown as error:
+            raise UpgradeNeeded(f"entry {index} may be newer than this release ({error}): upgrade it") from None
 
     def check_chain_included(self, grant: int) -> None:
         """That a chain of grants is proved under this very head, for those who will not have `known` to go on."""

@@ -19,6 +19,7 @@ FROM_ABSENCE = frozenset({"unknown", "last-admin", "rotation", "overlap", "hold"
 READS_ITEMS = frozenset(
     {"items", "references", "scope", "interval", "held-back", "decider", "hidden", "grace", "overlap", "hold"}
 )
+_OVERTAKEN_BY = {"rule": ("rule", "end-rule"), "grant": ("revoke",)}  # these give power, and name no key or version
 _OWN_OR_ADMIN = ("retract", "extend")
 _ROLES = {  # any other kind needs admin
     **dict.fromkeys(("write", "contradict"), ("write",)),
@@ -169,7 +170,14 @@ def _interval(record: Record, history: History) -> None:
 
 
 def _held_back(record: Record, history: History) -> None:
-    if record.entry.body.kind != "recall" and (later := history.later_act(record)) is not None:
+    body = record.entry.body
+    for other in reversed(history.authority.entries) if body.kind in _OVERTAKEN_BY else ():
+        if other.place < body.seen_size:
+            break
+        newer = other.body.writer == body.writer and other.body.signed_at > body.signed_at
+        if newer and other.body.kind in _OVERTAKEN_BY[body.kind]:
+            raise Broken("held-back", f"its writer has since signed entry {other.place}", other.place)
+    if body.kind != "recall" and (later := history.later_act(record)) is not None:
         raise Broken("held-back", f"its writer has since acted on the same key or version, in entry {later}", later)
 
 

@@ -14,6 +14,11 @@ from tlog._memory.receipt import OpenReceipt
 from tlog._memory.sealing import SEALED, is_blinded, veil_of
 from tlog._memory.versions import Memory, Version
 
+_RECEIPT_LIMITS = (
+    "A receipt shows that this was written, not that it still holds.",
+    "Its writer had been granted; that the grant had not been revoked, only an audit shows.",
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verified:
@@ -132,7 +137,7 @@ def _receipt_lines(proved: Verified) -> list[str]:
     return [
         f"Proved: {proved.origin} logged entry {proved.index} ({proved.entry_kind} by {proved.writer}) at {when}.",
         *(f"  {version.key}: {_version_words(version)}" for version in proved.versions),
-        *(_erasure_lines(proved) if erased else ["A receipt shows that this was written, not that it still holds."]),
+        *(_erasure_lines(proved) if erased else _RECEIPT_LIMITS),
     ]
 
 
@@ -181,7 +186,7 @@ def _state_lines(proved: Verified) -> list[str]:
         word = f"the word of {monitors}, from a mirror; the log signed the head but not this answer"
     return [
         *lines,
-        "Each version is proved by its writer's signature.",
+        "Each version is signed by the key that the log's grants give to its writer's name.",
         f"That none is missing or outdated rests on {word}.",
     ]
 
