@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tlog._log.engine import Engine
+
 
 @pytest.fixture
 def offline(tlog, log, monkeypatch):
@@ -64,7 +66,9 @@ def test_compare_catches_a_copy_and_the_client_stops_trusting_it(tlog, log, home
         them.setenv("TLOG_HOME", "their-home")
         tlog("put", "k", "theirs", "--log", "copy")
         Path("theirs").write_bytes(tlog("head", "--log", "copy").stdout.replace(b"\n", b"\r\n"))
-    assert tlog("compare", "theirs", "--json", code=4).json()["outcome"] == "stale"
+    with monkeypatch.context() as dishonest:
+        dishonest.setattr(Engine, "show", lambda engine, note: None)  # an honest log would halt here
+        assert tlog("compare", "theirs", "--json", code=4).json()["outcome"] == "stale"
     shutil.rmtree(next(home.glob("logs/*/*/unresolved")))  # or the next write would settle it by itself
     for _ in range(1 + extra):
         tlog("put", "k", "ours")

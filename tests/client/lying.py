@@ -37,9 +37,9 @@ class LyingLog(liars.Site):
         return self.world.connect(writer, self.url, **options)
 
     def copy(self, name):
-        """A second folder with the same history and key, as a backup is."""
+        """A second folder with the same history and key, on another machine."""
         path = shutil.copytree(self.world.path, self.world.path.with_name(name))
-        self._engines.append(engine_of(path))
+        self._engines.append(engine_of(path, path.with_name(f"{name}-home")))
         return path, self._engines[-1]
 
     def resigned(self, answer, rows=None, **fields):
@@ -66,6 +66,8 @@ class LyingLog(liars.Site):
             return self.engine.checkpoint()
         if path == "/v1/rotations":
             return b'{"rotations": []}'
+        if path == "/v1/show":
+            raise NotFound("a liar does not halt")
         if path == "/v1/query":
             ask = self.on_ask(wire.Ask.parse(body))
             reply = wire.Reply.parse(self.engine.ask(ask, self.world.home.key("admin").public))

@@ -35,8 +35,8 @@ class Clock:
         return self.micros
 
 
-def engine_of(path):
-    return Engine(Folder(path), files.read_policy(path / "policy"))
+def engine_of(path, home=None):
+    return Engine(Folder(path), files.read_policy(path / "policy"), home)
 
 
 class World(ExitStack):

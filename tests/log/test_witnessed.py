@@ -121,6 +121,7 @@ def test_while_witnesses_fail_a_reader_does_not_queue_behind_the_attempts(panel,
     panel = panel()
     engine = using(closing(Engine(panel.forge.folder, panel.parsed())))
     head = engine.checkpoint()
+    engine.guard.check()
     panel.nodes["a"].kill()
     with pytest.raises(tlog.Unavailable):
         engine.append(panel.forge.write("k").encode())

@@ -33,12 +33,12 @@ def liar(using, forge):
 
 @pytest.fixture
 def twin(using, tmp_path):
-    """Copies a log as a backup does, so that the two can go separate ways under one key."""
+    """Copies a log to another machine, so that the two can go separate ways under one key."""
     numbers = count()
 
     def twin(forge):
         shutil.copytree(forge.path, path := tmp_path / f"twin{next(numbers)}")
-        copy = using(Forge(path, forge.origin))
+        copy = using(Forge(path, forge.origin, home=path.with_name(f"{path.name}-home")))
         copy.keys, copy.grants = forge.keys, forge.grants
         return copy
 

@@ -21,6 +21,9 @@ _SECTIONS = {
         "departures": "departures",
     },
     "Adapt": {"folders": "record checkout", "mcp": "mcp"},
+    "Check and recover": {"upkeep": "fsck backup recover salvage"},
+    "Move": {"migrate": "migrate"},
+    "Publish": {"publishing": "publish"},
     "Keys and grants": {"writers": "keygen secret grant revoke writers token", "operating": "rotate rekey"},
 }
 _MODULES = {name: module for part in _SECTIONS.values() for module, names in part.items() for name in names.split()}

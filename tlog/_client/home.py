@@ -65,6 +65,11 @@ class Home:
                 files.sync_folder(base)
         return paths[0].resolve()
 
+    def memories(self, origin: str, keys: Sequence[bytes]) -> set[Path]:
+        """The folders that exist for a log under any of these public keys."""
+        paths = (self.path / "logs" / origin_hash(origin)[:32] / _short(key) for key in keys)
+        return {path.resolve() for path in paths if files.exists(path)}
+
     def pinned(self, place: str) -> list[str]:
         """The verifier keys of the log that was last found at a path or URL."""
         path = self.path / "places" / _short(os.fsencode(place))

@@ -25,7 +25,7 @@ from tlog._standards.signing import Signer
 from tlog._storage.database import Database
 from tlog._storage.store import Store
 
-HOME = "its own record in TLOG_HOME"
+HOME = "its TLOG_HOME"
 _GLANCE_SECONDS = 1.0  # the first wait for witnesses: one that hangs must not hold up a quorum that answers
 
 _log = logging.getLogger("tlog")
@@ -130,7 +130,7 @@ class Guard:
                         raise
         self._asked = True
         self._heard |= self._policy.has_quorum(w.key for w, url in witnesses if isinstance(answers[url], bytes))
-        return [f"{w.name}: {answers[url]}" for w, url in witnesses if not isinstance(answers[url], bytes)]
+        return [f"{w.name}: {error}" for w, url in witnesses if isinstance(error := answers[url], Unavailable)]
 
     def _await_witnesses(self) -> None:
         """Until a quorum has said what it holds, a new head might be a fork; and no client would accept it."""
@@ -142,8 +142,10 @@ class Guard:
         raise Unavailable(f"no quorum of witnesses has said which head it holds ({fates})", code="no-quorum")
 
     def _check(self, store: Store, noted: Noted) -> None:
-        if self._unsaved:
-            raise _Stray(self._unsaved)
+        if unsaved := self._unsaved:
+            if not unsaved.held_by(store):
+                raise _Stray(unsaved)
+            self._unsaved = None  # it has been recovered meanwhile
         self.refuse_if_halted(store)
         known = Known(Checkpoint(store.origin, noted.size, noted.root), HOME)
         if noted.size and not known.held_by(store):

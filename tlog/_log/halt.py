@@ -35,24 +35,26 @@ class Known(NamedTuple):
         if self.source == BACKUP:
             why = f"it is a backup, made at size {self.head.size}, and the log may have gone on without it"
         elif self.forks_from(store):
-            why = f"{self.source} shows that it signed a head of size {self.head.size} that is not in this history"
+            why = f"{self.source} has seen it sign a head of size {self.head.size} that is not in this history"
             way_out = (
                 "Two copies of it were written to. If this one's own entries never reached anyone, restore an earlier "
                 "backup and run `tlog recover`; otherwise start a new log, from `tlog salvage DIR`"
             )
         else:
             why = (
-                f"it has {store.size} entries, but {self.source} shows that it signed a head of {self.head.size}: "
+                f"it has {store.size} entries, but {self.source} has seen {self.head.size}: "
                 "it was rolled back, or this is an old copy"
             )
         return VerificationFailed(f"the log is halted, and signs nothing: {why}. {way_out}", code=HALTED)
 
 
 def reason(store: Store) -> Known | None:
-    if (row := store.head(HALTED)) is None:
-        return None
+    return None if (row := store.head(HALTED)) is None else parse(row.note)
+
+
+def parse(note: object) -> Known:
     try:
-        text = row.note.decode(errors="replace")
+        text = note.decode(errors="replace") if isinstance(note, bytes) else ""
         return Known(Checkpoint.parse(text), text.split("\n")[3])
     except BadInput:
         raise damaged("the mark that halts it cannot be read") from None

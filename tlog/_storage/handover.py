@@ -12,7 +12,7 @@ one, so no crash, rerun or second move leaves two. Without a head called `signed
 
 import secrets
 
-from tlog._storage.store import ARRIVING, MOVED, SERVED, Store
+from tlog._storage.store import ARRIVING, LOST, MOVED, SERVED, Store
 
 _ARRIVED = "arrived"
 _WITHHELD = "withheld "
@@ -35,6 +35,9 @@ def stage(source: Store, target: Store) -> bytes:
     for name in SERVED:
         if head := source.head(name):
             target.set_head(*head, _WITHHELD + name)
+    for (name,) in source.db.execute("SELECT name FROM heads"):
+        if name.startswith(LOST):
+            target.set_head(0, b"", name)
     target.set_head(0, token := secrets.token_hex(16).encode(), ARRIVING)
     return token
 

@@ -20,6 +20,7 @@ from tlog._storage.version_index import VersionIndex
 T = TypeVar("T")
 
 SERVED = ("signed", "cosigned")
+LOST = "lost "  # and a range of entries, whose values a recovery could not bring back
 MOVED, ARRIVING = "moved", "arriving"
 ERASED = Content(b"", b"", b"")
 

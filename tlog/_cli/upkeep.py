@@ -1,0 +1,163 @@
+"""Commands that check, copy and recover a log's database."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import click
+
+from tlog._cli.common import count, json_option, policy_option, report
+from tlog._cli.operating import folder_argument
+from tlog._cli.writing import _progress
+from tlog._client.connection import ADMIN
+from tlog._client.home import Home
+from tlog._errors import VerificationFailed
+from tlog._log.folder import Folder
+from tlog._log.upkeep import Progress, quietly
+from tlog._system import files
+
+_CURE = "reading one exits 4 until it is replaced, hidden or erased"
+
+
+@click.command(epilog="Example: tlog fsck ./memory --repair")
+@folder_argument
+@click.option("--repair", is_flag=True, help="Make again whatever derives from the entries. Writers wait meanwhile.")
+@json_option
+def fsck(folder: Path, repair: bool, as_json: bool) -> None:
+    """Rebuild a log from its entries, and name what is damaged.
+
+    It checks each entry against the rulebook, the tree and the heads, every index, and each value against its
+    commitment. The log may be running. It needs room in TMPDIR for the log without its values.
+    """
+    from tlog._log.upkeep import fsck as checking
+
+    with _on_a_terminal("checking") as progress:
+        found = checking.fsck(Folder(folder), repair=repair, progress=progress)
+    damage = [one._asdict() | {"repaired": one.derived and found.repaired} for one in found.named]
+    lines = [f"{'repaired' if one['repaired'] else 'damaged'}: {one['message']}" for one in damage]
+    if more := found.counts.total() - len(damage):
+        lines.append(f"and {more:,} more")
+    if found.lost_count:
+        lines += [*_lost_lines(found.lost), f"{count(found.lost_count, 'value')} lost in a recovery: {_CURE}"]
+    if found.halted:
+        lines.append(f"note: {found.halted}")
+    if found.repaired:
+        lines.append("restart the log's server, which may have cached what was wrong")
+    if found.sound:
+        lines.append(f"sound: {count(found.size, 'entry', 'entries')} and {count(found.values, 'value')}")
+    elif all(one.derived for one in found.named):
+        lines.append("all of it derives from the entries: run this again with --repair")
+    else:
+        lines.append("not all of it can be derived: restore a backup, and run `tlog recover`")
+    report(as_json, {"sound": found.sound, **vars(found), "named": damage} | {"counts": dict(found.counts)}, *lines)
+    if not found.sound:
+        click.get_current_context().exit(VerificationFailed.exit_code)
+
+
+@click.command(epilog="Example: tlog backup ./memory /backups/memory-monday")
+@folder_argument
+@click.argument("out", type=click.Path(path_type=Path))
+@json_option
+def backup(folder: Path, out: Path, as_json: bool) -> None:
+    """Copy a log, while it runs, to a new folder. The copy signs nothing until `tlog recover`."""
+    from tlog._log.upkeep.backup import back_up
+
+    head = back_up(Folder(folder), out)
+    report(
+        as_json,
+        {"origin": head.origin, "size": head.size, "folder": str(out)},
+        f"copied {count(head.size, 'entry', 'entries')} to {out}",
+        "it holds the log's private keys and every value: guard it as you do the log",
+    )
+
+
+@click.command(epilog="Example: tlog recover ./memory --monitor https://monitor.example")
+@folder_argument
+@click.option("--monitor", metavar="URL", envvar="TLOG_MONITOR", multiple=True, help="A monitor to catch up from.")
+@click.option("--gossip", metavar="URL", envvar="TLOG_GOSSIP", multiple=True, help="A gossip node to ask for heads.")
+@click.option("--skip", metavar="URL", multiple=True, help="Go on without the word of a party that is gone for good.")
+@click.option("--alone", is_flag=True, help="Go on even if nobody shows a head: nothing was written since the copy.")
+@click.option("--as", "writer", metavar="NAME", envvar="TLOG_WRITER", default=ADMIN, help="Who holds the role audit.")
+@policy_option
+@json_option
+def recover(
+    folder: Path,
+    monitor: tuple[str, ...],
+    gossip: tuple[str, ...],
+    skip: tuple[str, ...],
+    alone: bool,
+    writer: str,
+    policy: str | None,
+    as_json: bool,
+) -> None:
+    """Let a restored or halted log sign again, once it has caught up without a fork.
+
+    It must reach the newest head known to TLOG_HOME, the witnesses, the monitors and the gossip nodes. A mirror has no
+    values, so those written since the copy are listed as lost. If it is interrupted, run it again.
+    """
+    from tlog._client import recovery
+
+    home = Home()
+    with _on_a_terminal("catching up") as progress:
+        done = recovery.recover(
+            Folder(folder),
+            home,
+            lambda: home.key(writer),
+            monitors=monitor,
+            gossip=gossip,
+            skip=skip,
+            alone=alone,
+            policy=policy,
+            progress=progress,
+        )
+    lost = [due.document() for due in done.lost]
+    lines = [f"the log has {count(done.size, 'entry', 'entries')}, {done.size - done.before:,} of them recovered"]
+    lines += [f"it has reached the head known to {source}" for source in done.checked]
+    if done.erased:
+        lines.append(f"erased {count(done.erased, 'version')} again: delete the backups that still hold them")
+    if lost:
+        lines += [*_lost_lines(lost), f"{count(len(lost), 'value')} could not be recovered: {_CURE}"]
+    if done.old_keys:
+        lines.append("an old key signs too: if it had been retired, run `tlog rotate --retire` again")
+    report(as_json, vars(done) | {"lost": lost}, *lines, "it may sign again: make sure that no other copy runs")
+
+
+@click.command(epilog="Example: tlog salvage ./memory values.jsonl")
+@folder_argument
+@click.argument("out", type=click.Path(path_type=Path))
+@json_option
+def salvage(folder: Path, out: Path, as_json: bool) -> None:
+    """Write the present values of a log that cannot be recovered to a new file, for `tlog import`."""
+    from tlog._log.upkeep.salvage import live_rows
+
+    skipped: list[str] = []
+    rows = 0
+    with (
+        closing(Folder(folder).open_database()) as database,
+        database.read() as store,
+        files.explained(f"write {out}"),
+        open(out, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file,
+    ):
+        for row in live_rows(store, skipped):
+            file.write(json.dumps({name: value for name, value in row.items() if value is not None}) + "\n")
+            rows += 1
+        file.flush()
+        files.sync(file.fileno())
+    lines = [f"left out, as it is lost or sealed: version {ref}" for ref in skipped]
+    report(as_json, {"rows": rows, "skipped": skipped}, *lines, f"wrote {count(rows, 'value')} to {out}")
+
+
+def _lost_lines(lost: Iterable[dict[str, str | None]]) -> Iterator[str]:
+    return ("\t".join(filter(None, ("lost", one["ref"], one["op"], one["key"]))) for one in lost)
+
+
+@contextmanager
+def _on_a_terminal(doing: str) -> Iterator[Progress]:
+    if sys.stderr.isatty():
+        with _progress(doing) as progress:
+            yield progress
+    else:
+        yield quietly
