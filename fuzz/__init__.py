@@ -1,0 +1,1 @@
+"""Fuzzing every parser: `make fuzz`."""

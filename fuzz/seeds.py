@@ -1,0 +1,124 @@
+"""Real objects of every kind, from a real log, for the fuzzer to start from."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import tlog
+from tlog._client.drafts import draft_delete, draft_put
+from tlog._log.engine import Engine
+from tlog._memory import certificate, codec, evidence, rules, violation, wire
+from tlog._memory.answer import Answer
+from tlog._memory.audited import Audited
+from tlog._memory.content import BYTES, Opening
+from tlog._memory.items import pack_items
+from tlog._memory.names import Ref
+from tlog._memory.query import Query, digest
+from tlog._memory.statement import Statement
+from tlog._memory.token import Token
+from tlog._standards import merkle
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.ed25519 import PrivateKey
+from tlog._standards.fork import Fork, Link
+from tlog._standards.gossip import Message
+from tlog._standards.note import Note
+from tlog._standards.proof import TlogProof
+from tlog._standards.signing import Algorithm, Signer, sign_note
+from tlog._standards.tiles import Tile
+from tlog._standards.witness import AddCheckpoint
+from tlog._system import files
+
+Seeds = dict[str, list[bytes]]
+
+_QUERIES = [
+    *(Query(select, "user/city") for select in ("key", "history")),
+    *(Query(select, prefixes=("user",)) for select in ("prefix", "latest", "changes", "hidden")),
+    *(Query(select) for select in ("authority", "marks")),
+    Query("derived", ref=Ref(2, 0)),
+]
+_WRITTEN = {
+    "tile-path": ["tile/0/000", "tile/1/x001/x234/067.p/8", "tile/entries/255.p/1"],
+    "time": ["2026-03-01T12:00:00.5+02:00", "0001-01-01", "3d ago", "1.5 hours", "now"],
+    "name": ["user/42/city", "12.3", "planner"],
+    "sentences": [
+        'Dr. Li left, e.g. by rail. "Why?" she said\u3002\n\n- a | b\n```\ncode\n```\n{"a": [1, {"b": "c"}]}',
+        '{"name": "Ann", "notes": ["Lives in Paris. Not in Rome."]}',
+    ],
+    "import": [
+        '{"key": "a", "value": {"n": 1}, "valid_from": "2026-01-01", "activity": "r", "metadata": {"m": 1}}\n',
+        '{"key": "b", "op": "delete", "sources": ["s"], "valid_to": "2030-01-01"}\n',
+        '{"key": "c", "value_base64": "AAE=", "media_type": "image/png"}\r\n',
+    ],
+}
+
+
+def make_seeds(folder: Path) -> Seeds:
+    """Makes a log in `folder / "log"`. The seeds hold only under its policy."""
+    seeds: Seeds = defaultdict(list, {name: [text.encode() for text in texts] for name, texts in _WRITTEN.items()})
+    with tlog.open(folder / "log", home=folder / "home") as log:
+        with tlog.open(folder / "log", "ann", home=folder / "home") as ann:
+            _live(log, ann, folder, seeds)
+        engine = log._connection.engine
+        assert engine is not None
+        _of_the_tree(engine, seeds)
+        _of_the_wire(log, engine, seeds)
+    return seeds
+
+
+def _live(log: tlog.Log, ann: tlog.Log, folder: Path, seeds: Seeds) -> None:
+    ann.put("user/city", "Paris", valid_to="2999-01-01", activity="run", metadata={"a": 1})
+    log.put("user/brief", {"in": "Paris"}, derived_from=["2.0"]).save(folder / "receipt")
+    log.put("user/city", b"Rome")
+    log.add_rule("r", prefix="user", decider="admin", grace="0s")
+    log.put("user/gone", "soon")
+    log.erase("user/gone", rule="r", reason="asked").save(folder / "certificate")
+    log.hold("team", reason="a case")
+    log.contradict("2.0", "4.0")
+    log.retract("3.0")
+    log.revoke("ann")
+    log.prove(prefix="user").save(folder / "evidence")
+    seeds["receipt"] = seeds["tlog-proof"] = [receipt := files.read(folder / "receipt")]
+    seeds["receipt-extra"] = [TlogProof.parse(receipt).extra or b""]
+    for name, header in [("evidence", evidence.HEADER), ("certificate", certificate.HEADER)]:
+        seeds[name] = [files.read(folder / name)[len(header) : -32]]
+
+
+def _of_the_tree(engine: Engine, seeds: Seeds) -> None:
+    policy, note = files.read_policy(engine.folder.policy), engine.checkpoint()
+    head = policy.open_head(note)
+    witness, monitor = (Signer.ed25519(n, PrivateKey.generate(), Algorithm.ED25519_COSIGNATURE).verifier for n in "wm")
+    seeds["vkey"] = [str(key).encode() for key in (policy.logs[0].key, witness)]
+    lines = f"witness w {witness} http://127.0.0.1:1\ngroup g any w\nquorum g\n#monitor {monitor}\n#max-age 60\n"
+    seeds["policy"] = [f"log {policy.logs[0].key}\n{lines}".encode()]
+    seeds["note"] = seeds["saved-file"] = [note]
+    seeds["checkpoint"], seeds["audited"] = [head.text().encode()], [Audited(head, 1).text().encode()]
+    seeds["bundle"] = [engine.bundle(Tile(0, 0, 3), "entries", None)]
+    with engine.database.read() as store:
+        signers, link = engine.head_signers(store), Link.of(store.tree, 3, head.size)
+        other = sign_note(Checkpoint(head.origin, 3, merkle.leaf_hash(b"other")).text(), signers).encode()
+        seeds["fork"] = [fork := Fork(policy.open_head(other), head, link).encode()]
+        seeds["gossip"] = [Message(note, (other,), (fork,), frozenset({"fork"}), True).encode()]
+        seeds["witness"] = [AddCheckpoint(3, link.proof, note).encode()]
+        history = [(store.leaf(index), tuple(store.items(index))) for index in range(head.size)]
+        seeds["entry"], seeds["history"] = [leaf for leaf, _ in history], [codec.pack(history)]
+        seeds["items"] = [pack_items(items) for _, items in history if items]
+        false = Statement(head, head.size, None, 0, _QUERIES[2], None, None, digest([])[::-1])
+        proved = violation.prove_false(head, sign_note(false.text(), signers).encode(), store)
+    claim, *shown = violation._records(proved)
+    seeds["violation"] = [codec.pack((claim, *shown))]
+    seeds["violation-file"] = [proved]
+    seeds["accusation"] = [codec.pack(((claim[0], rule, None, claim[3]), *shown)) for rule in rules.RULES]
+
+
+def _of_the_wire(log: tlog.Log, engine: Engine, seeds: Seeds) -> None:
+    key = log._connection.key
+    for query in _QUERIES:
+        seeds["query"].append((ask := wire.Ask(query, known=1)).encode())
+        seeds["answer"].append(reply := engine.ask(ask, key.public))
+        seeds["statement"].append(Note.parse(Answer.read(wire.Reply.parse(reply).body).note).text.encode())
+    seeds["submission"] = [submission := log._writing._sign([draft_put("a", "b"), draft_delete("c")]).encode()]
+    seeds["preview"], seeds["appended"] = [submission], [engine.append(submission)]
+    seeds["token"] = [Token(key.public, log.origin, "http://127.0.0.1:1", 1).sign(key).encode()]
+    seeds["countersign"] = [wire.Countersign(seeds["note"][0], b"a statement").encode()]
+    seeds["opinion"] = [wire.Opinion("signed", "it is right", b"a line").encode()]
+    seeds["opening"] = [opening := codec.pack(Opening(merkle.EMPTY_ROOT, BYTES, "run", ("source",), "{}"))]
+    seeds["seal"] = [codec.pack(("user/city", opening))]

@@ -1,0 +1,229 @@
+"""One target for each parser. Only our own errors may escape, and what parses must encode to the same bytes."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+from unittest.mock import patch
+
+from tlog._client.import_file import read_rows
+from tlog._errors import BadInput, Error, VerificationFailed
+from tlog._memory import (
+    certificate,
+    codec,
+    evidence,
+    names,
+    rules,
+    sealing,
+    sentences,
+    times,
+    verified,
+    violation,
+    wire,
+)
+from tlog._memory.answer import Answer, open_answer
+from tlog._memory.audited import Audited
+from tlog._memory.content import BYTES, Content, Opening
+from tlog._memory.entries import Entry
+from tlog._memory.items import Change, Target, pack_items, read_items, unpack_items
+from tlog._memory.passages import passages
+from tlog._memory.query import digest
+from tlog._memory.receipt import open_receipt
+from tlog._memory.replay import Replay
+from tlog._memory.statement import Statement
+from tlog._memory.submission import Submission
+from tlog._memory.token import Token
+from tlog._memory.words import terms_of, words_of
+from tlog._server.preview import signed_body
+from tlog._standards import ed25519, merkle
+from tlog._standards.checkpoint import Checkpoint
+from tlog._standards.fork import open_fork
+from tlog._standards.gossip import Message
+from tlog._standards.note import Note
+from tlog._standards.policy import Policy
+from tlog._standards.proof import TlogProof
+from tlog._standards.signing import Verifier
+from tlog._standards.text import decode_utf8, to_base64
+from tlog._standards.tiles import Tile, encode_bundle, parse_bundle
+from tlog._standards.witness import AddCheckpoint
+from tlog._system import files
+
+FuzzTarget = Callable[[bytes], object]
+
+
+@contextmanager
+def credulous() -> Iterator[None]:
+    """Every signature and proof passes. A fuzzer cannot forge them, but a log or a writer can sign what it likes."""
+
+    def included(leaf: bytes, index: int, size: int, *proof: object) -> None:
+        if not 0 <= index < size:
+            raise VerificationFailed("it is beyond the tree")
+
+    with (
+        patch.object(ed25519, "verifies", lambda *signed: True),
+        patch.object(merkle, "check_inclusion", included),
+        patch.object(merkle, "check_consistency", lambda old, root, new, *proof: included(root, old - 1, new)),
+    ):
+        yield
+
+
+def accepts(target: FuzzTarget, data: bytes) -> bool:
+    try:
+        target(data)
+    except Error:
+        return False
+    return True
+
+
+def targets(policy: Policy, receipt: bytes) -> dict[str, FuzzTarget]:
+    """`receipt` is a real one, to be given other extra lines."""
+    origin, proof = policy.logs[0].name, TlogProof.parse(receipt)
+
+    def open_saved(data: bytes) -> object:
+        return verified.of_receipt(open_receipt(data, policy))
+
+    def open_accusation(data: bytes) -> object:
+        records = [codec.pack(record) for record in codec.array(codec.unpack(data, "it"), "it")]
+        return violation.open_violation(violation.HEADER + encode_bundle(records, 4), policy)
+
+    return {
+        "note": _exact(Note.parse, Note.encode),
+        "checkpoint": _text(lambda text: _holds(text.startswith(Checkpoint.parse(text).text()))),
+        "vkey": _text(_exact(Verifier.parse, str)),
+        "policy": Policy.parse,
+        "tlog-proof": _exact(TlogProof.parse, TlogProof.encode),
+        "tile-path": _text(_tile_path),
+        "bundle": _exact(parse_bundle, encode_bundle),
+        "fork": lambda data: _stable(open_fork(data, policy), lambda fork: open_fork(fork.encode(), policy)),
+        "gossip": lambda data: _stable(Message.parse(data), lambda message: Message.parse(message.encode())),
+        "witness": _exact(AddCheckpoint.parse, AddCheckpoint.encode),
+        "entry": _exact(lambda leaf: Entry.parse(1, leaf), Entry.leaf),
+        "items": _items,
+        "opening": _exact(Opening.parse, codec.pack),
+        "history": lambda data: _history(data, origin),
+        "submission": lambda data: _exact(Submission.parse, Submission.encode)(data).open(),
+        "preview": lambda data: signed_body(data, origin),
+        "token": _text(Token.open),
+        "query": lambda data: _stable(wire.Ask.parse(data), lambda ask: wire.Ask.parse(ask.encode())),
+        "statement": _text(_exact(Statement.parse, Statement.text)),
+        "answer": lambda data: _answer(data, policy),
+        "appended": lambda data: wire.Appended.read(_exact(wire.Reply.parse, wire.Reply.encode)(data).body),
+        "countersign": _exact(wire.Countersign.parse, wire.Countersign.encode),
+        "opinion": _exact(wire.Opinion.parse, wire.Opinion.encode),
+        "receipt": open_saved,
+        "receipt-extra": lambda data: open_saved(replace(proof, extra=data).encode()),
+        "evidence": lambda data: verified.of_evidence(evidence.open_evidence(_summed(evidence.HEADER + data), policy)),
+        "certificate": lambda data: verified.of_certificate(
+            certificate.open_certificate(_summed(certificate.HEADER + data), policy)
+        ),
+        "violation-file": lambda data: violation.open_violation(data, policy),
+        "violation": open_accusation,
+        "accusation": lambda data: accepts(open_accusation, data),  # its seeds accuse an honest log of each rule
+        "audited": _text(_exact(Audited.parse, Audited.text)),
+        "seal": _seal,
+        "import": lambda data: list(read_rows(io.BytesIO(data), "it", replace=False)),
+        "saved-file": lambda data: policy.open_head(files.repair_note(data)),
+        "time": _text(_time),
+        "name": _text(_name),
+        "sentences": _text(_sentences),
+    }
+
+
+def _holds(condition: bool) -> None:
+    assert condition, "it parses, and does not come back the same"
+
+
+def _exact(parse: Callable[[Any], Any], encode: Callable[[Any], object]) -> Callable[[Any], Any]:
+    def target(data: Any) -> Any:
+        _holds(encode(parsed := parse(data)) == data)
+        return parsed
+
+    return target
+
+
+def _stable(parsed: Any, again: Callable[[Any], object]) -> None:
+    """For a format that lets a reader pass over what it does not know."""
+    try:
+        _holds(again(parsed) == parsed)
+    except Error as error:
+        raise AssertionError("it encodes to something that does not parse") from error
+
+
+def _text(target: Callable[[str], object]) -> FuzzTarget:
+    return lambda data: target(decode_utf8(data, "it"))
+
+
+def _summed(data: bytes) -> bytes:
+    return data + sha256(data).digest()
+
+
+def _tile_path(path: str) -> None:
+    folder = "entries" if "entries" in path else None
+    _holds(Tile.parse(path, folder).path(folder) == path)
+
+
+def _items(data: bytes) -> None:
+    for item in _exact(unpack_items, pack_items)(data):
+        with suppress(BadInput):
+            _exact(Change.parse, codec.pack)(item)
+        for kind in ("retract", "extend", "erase"):
+            with suppress(BadInput):
+                _holds(codec.pack(Target.parse(item, kind)) == item)
+
+
+def _history(data: bytes, origin: str) -> None:
+    """A monitor's audit. Whatever head an entry has seen is taken to be in the history."""
+    history = Replay(origin)
+    with suppress(rules.Broken):
+        for index, pair in enumerate(codec.array(codec.unpack(data, "it"), "it")):
+            leaf, items = codec.array(pair, "an entry", 2)
+            body = Entry.parse(index, codec.binary(leaf, "a leaf")).body
+            history.roots[body.seen_size] = body.seen_root
+            history.index(rules.audit(index, leaf, read_items(items), history))
+
+
+def _answer(data: bytes, policy: Policy) -> None:
+    """With the statement's digest worked out again, as a lying log would."""
+    reply = _exact(wire.Reply.parse, wire.Reply.encode)(data)
+    answer = Answer.read(reply.body)
+    note = Note.parse(answer.note)
+    statement = replace(Statement.parse(note.text), digest=digest(list(answer.rows)))
+    answer = answer._replace(note=replace(note, text=statement.text()).encode())
+    open_answer(answer, policy.open_head(reply.note or b""), policy).memories()
+
+
+def _seal(data: bytes) -> None:
+    """As a writer who holds the secret could seal it."""
+    veil, salt, ref = sealing.SecretVeil(bytes(32), "origin"), bytes(32), names.Ref(1, 0)
+    key, logged = veil.content_key(ref, salt), veil.blind("user/city")
+    details = sealing._fingerprint(key) + sealing._encrypt(data, logged.encode(), sealing._DETAILS, key)
+    value = sealing._encrypt(b"", logged.encode(), sealing._VALUE, key)
+    outer = Opening(sha256(value).digest(), BYTES, None, (), f'{{"memory-tlog/sealed":"{to_base64(details)}"}}')
+    if veil.unseal(ref, logged, Content(salt, codec.pack(outer), value), outer).name == logged:
+        raise BadInput("it stays sealed")
+
+
+def _time(text: str) -> None:
+    with suppress(BadInput):
+        times.parse_duration(text)
+        return
+    micros = times.parse_time(text, 0)
+    _stable(micros, lambda _: times.parse_time(times.show(micros), 0))
+
+
+def _name(text: str) -> None:
+    for check in (names.check_writer, names.check_origin, names.parse_public_key):
+        with suppress(BadInput):
+            check(text)
+    with suppress(BadInput):
+        _stable(names.Ref.parse(text), lambda ref: names.Ref.parse(str(ref)))
+    names.check_key(text)
+
+
+def _sentences(text: str) -> None:
+    _holds("".join("".join(sentences.split(text)).split()) == "".join(text.split()))
+    for passage in passages(text):
+        for paragraph in passage.paragraphs:
+            terms_of(words_of(paragraph.text))
