@@ -23,7 +23,7 @@ from tlog import _limits
 from tlog._errors import BadInput, Conflict, Error, NotFound, NotPermitted, Unavailable, VerificationFailed
 from tlog._service.logs import start_logging
 from tlog._service.options import Settings
-from tlog._system import files
+from tlog._system import files, heap
 
 NO_STORE = {"Cache-Control": "no-store"}
 IMMUTABLE = {"Cache-Control": "public, max-age=31536000, immutable"}
@@ -182,6 +182,7 @@ def serve(app: web.Application, settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then let requests finish, run the app's cleanup and return."""
     start_logging(json_logs=settings.json_logs)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    heap.return_large_blocks()
     tls = _tls_context(settings)
     try:
         from uvloop import new_event_loop
