@@ -7,6 +7,7 @@ import pytest
 
 import tlog
 from tests.support.liars import History
+from tlog._cli.operating import serve
 from tlog._client.import_file import read_rows
 from tlog._client.secret import make_secret, read_secret
 from tlog._service.options import config_option
@@ -84,6 +85,18 @@ def test_a_config_file(saved, tmp_path):
     (tmp_path / "config").write_text('name = "Z\u00fcrich"\n\nurl = [\n"a",\n"b",\n]\n')
     for copy in saved(tmp_path / "config"):
         assert command.main(["--config", str(copy)], standalone_mode=False) == ("Z\u00fcrich", ("a", "b"))
+
+
+def test_what_cannot_be_repaired_is_named(tmp_path):
+    (tmp_path / "config").write_text('writer-rate = ""')
+    with pytest.raises(tlog.BadInput, match="config: writer-rate: '' is not"):
+        serve.make_context("serve", ["log", "--config", str(tmp_path / "config")])
+    (tmp_path / "rows").write_text('[\n{"key": "a", "value": 1}\n]\n')
+    with tlog.open(tmp_path / "log") as log:
+        with pytest.raises(tlog.BadInput, match=r"line 1: .* starts an array"):
+            log.import_file(tmp_path / "rows")
+        with pytest.raises(tlog.VerificationFailed, match="it is empty"):
+            log.compare(b"")
 
 
 def test_an_import_file(saved, tmp_path):

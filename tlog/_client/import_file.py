@@ -66,6 +66,8 @@ def _row(line: str) -> dict[str, Any]:
         line.encode()
     except UnicodeEncodeError:
         raise BadInput("it is not UTF-8: save the file as UTF-8") from None
+    if line.startswith("["):
+        raise BadInput("each line must be one JSON object, and this starts an array: jq -c '.[]' converts one")
     try:
         row = from_json(line, object_pairs_hook=_members)
     except ValueError as error:

@@ -106,7 +106,11 @@ def _load_config(context: click.Context, own: click.Parameter, path: Path | None
         if not (parameter := known.get(key.replace("_", "-"))):
             raise BadInput(f"{path}: {key!r} is not an option of this command, which has: {', '.join(sorted(known))}")
         try:
-            defaults[str(parameter.name)] = _as_typed(parameter, value, path.parent)
+            defaults[str(parameter.name)] = typed = _as_typed(parameter, value, path.parent)
+            if not isinstance(parameter.type, click.Path | click.File):  # those depend on the moment of their use
+                parameter.type_cast_value(context, typed)
+        except click.BadParameter as error:
+            raise BadInput(f"{path}: {key}: {error.message}") from None
         except BadInput as error:
             raise BadInput(f"{path}: {key} {error}") from None
     context.default_map = defaults

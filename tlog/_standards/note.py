@@ -59,6 +59,8 @@ class Note:
     def parse(data: bytes) -> "Note":
         if len(data) > _limits.NOTE_BYTES:
             raise BadInput(f"a note has at most {_limits.NOTE_BYTES} bytes")
+        if not data.strip():
+            raise BadInput("it is empty")
         whole = decode_utf8(data, "the note")
         if _CONTROL.search(whole):
             raise BadInput("the note has a control character")
