@@ -2,22 +2,15 @@
 
 import re
 
-from tests.support.docs import ROOT
+from tests.support.docs import assert_tests_exist, rows
 from tlog import _limits
 from tlog_monitor._troubles import Kind
-
-
-def rows(page, columns):
-    lines = (line for line in (ROOT / page).read_text().splitlines() if line.startswith("| "))
-    return [cells for line in lines if len(cells := line[2:-2].split(" | ")) == columns]
 
 
 def test_each_misbehaviour_names_a_test_of_its_own_that_exists():
     named = [cells[3] for cells in rows("docs/misbehaviour.md", 4) if cells[3] != "Test"]
     assert len(set(named)) == len(named) >= 25
-    for link in named:
-        name, path = re.fullmatch(r"\[`(\w+)`\]\((.+)\)", link).groups()
-        assert f"\ndef {name}(" in (ROOT / "docs" / path).read_text(), link
+    assert_tests_exist(named)
 
 
 def test_the_limits_in_the_specification_are_the_real_ones():

@@ -32,6 +32,19 @@ def blocks(path):
     return _BLOCK.findall(Path(path).read_text())
 
 
+def rows(page, columns):
+    """The cells of each row of a page's tables that has so many."""
+    lines = (line for line in (ROOT / page).read_text().splitlines() if line.startswith("| "))
+    return [cells for line in lines if len(cells := line[2:-2].split(" | ")) == columns]
+
+
+def assert_tests_exist(links):
+    """Each link, from a page in docs/, is to a file and is named after a test in it."""
+    for link in links:
+        name, path = re.fullmatch(r"\[`(\w+)`\]\((.+)\)", link).groups()
+        assert f"\ndef {name}(" in (ROOT / "docs" / path).read_text(), link
+
+
 def run_page(path, cwd):
     """Returns what the page printed."""
     script = _PRELUDE

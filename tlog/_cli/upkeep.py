@@ -36,7 +36,7 @@ def fsck(folder: Path, repair: bool, as_json: bool) -> None:
 
     with _on_a_terminal("checking") as progress:
         found = checking.fsck(Folder(folder), repair=repair, progress=progress)
-    damage = [one._asdict() | {"repaired": one.derived and found.repaired} for one in found.named]
+    damage = [one._asdict() | {"repaired": one.derived and found.repaired} for one in found.damage]
     lines = [f"{'repaired' if one['repaired'] else 'damaged'}: {one['message']}" for one in damage]
     if more := found.counts.total() - len(damage):
         lines.append(f"and {more:,} more")
@@ -48,11 +48,11 @@ def fsck(folder: Path, repair: bool, as_json: bool) -> None:
         lines.append("restart the log's server, which may have cached what was wrong")
     if found.sound:
         lines.append(f"sound: {count(found.size, 'entry', 'entries')} and {count(found.values, 'value')}")
-    elif all(one.derived for one in found.named):
+    elif all(one.derived for one in found.damage):
         lines.append("all of it derives from the entries: run this again with --repair")
     else:
         lines.append("not all of it can be derived: restore a backup, and run `tlog recover`")
-    report(as_json, {"sound": found.sound, **vars(found), "named": damage} | {"counts": dict(found.counts)}, *lines)
+    report(as_json, {"sound": found.sound, **vars(found), "damage": damage} | {"counts": dict(found.counts)}, *lines)
     if not found.sound:
         click.get_current_context().exit(VerificationFailed.exit_code)
 

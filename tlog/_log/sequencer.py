@@ -44,7 +44,11 @@ class Candidate(NamedTuple):
 
 class Sequencer:
     def __init__(
-        self, database: Database, signers: Callable[[Store], Sequence[Signer]], publisher: Publisher | None, guard: Guard
+        self,
+        database: Database,
+        signers: Callable[[Store], Sequence[Signer]],
+        publisher: Publisher | None,
+        guard: Guard,
     ) -> None:
         self._database, self._signers, self._publisher, self._guard = database, signers, publisher, guard
         self._last_signed = b""

@@ -18,7 +18,7 @@ class Findings:
     origin: str = ""
     size: int = 0
     values: int = 0  # checked against their commitments
-    named: list[Finding] = field(default_factory=list)
+    damage: list[Finding] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     repaired: bool = False  # whether all that is derived has been mended
     lost: list[dict[str, str | None]] = field(default_factory=list)  # the first of those that a recovery lacked
@@ -28,7 +28,7 @@ class Findings:
     def add(self, part: str, message: str, *, derived: bool = False) -> None:
         self.counts[part] += 1
         if self.counts[part] <= _NAMED:
-            self.named.append(Finding(part, message, derived))
+            self.damage.append(Finding(part, message, derived))
 
     def add_lost(self, document: dict[str, str | None]) -> None:
         self.lost_count += 1
@@ -37,4 +37,4 @@ class Findings:
 
     @property
     def sound(self) -> bool:
-        return all(finding.derived and self.repaired for finding in self.named)
+        return all(finding.derived and self.repaired for finding in self.damage)

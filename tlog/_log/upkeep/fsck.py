@@ -5,7 +5,7 @@ entries make the root of a head that the log signed.
 """
 
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -45,6 +45,7 @@ def fsck(folder: Folder, *, repair: bool = False, progress: Progress = quietly) 
         backend = stack.enter_context(closing(folder.connect(""))).backend
         try:
             with closing(backend.connect()) as db, backend.transaction(db, write=repair):
+                _refuse_if_moving(db)
                 _check_file(db, found, repair=repair)
                 if origin := _origin(db, found):
                     with closing(Database(scratch / "log.db", origin, create=True)) as rebuilt:
@@ -72,7 +73,13 @@ def _check(db: Sql, rebuilt: Database, policy: Policy, found: Findings, progress
                     db.execute(f"DELETE FROM {table.name}")
                     table.copy(right.db, db)
         _check_values(db, right, found, repair=repair)
-        found.repaired = repair and any(finding.derived for finding in found.named)
+        found.repaired = repair and any(finding.derived for finding in found.damage)
+
+
+def _refuse_if_moving(db: Sql) -> None:
+    """Its head is withheld on purpose. That is no damage, and to restore a backup over it could be a fork."""
+    with suppress(VerificationFailed):  # the checks that follow name any damage
+        Store(db, "").check_in_service()
 
 
 def _check_file(db: Sql, found: Findings, *, repair: bool) -> None:
