@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install peers seaweedfs fuzz clean
+.PHONY: demo test lint install peers seaweedfs fuzz soak clean
 
 install: $(VENV)/installed
 
@@ -36,6 +36,10 @@ FUZZ_SECONDS ?= 90
 fuzz: $(VENV)/installed
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ)
+
+# A kill, EIO, ENOSPC and a power cut at each write and sync of a commit, an erasure and a recovery. Needs strace.
+soak: $(VENV)/installed-dev
+	$(BIN)/python -m tests.durability.soak
 
 clean:
 	rm -rf $(VENV)

@@ -122,6 +122,11 @@ class LastCommit(Commit):
     def prepare(self, forge):
         return [forge.write("one")]
 
+    def work(self, place, say):
+        with suppress(Unavailable):  # the last connection to close would delete the write-ahead log, and the doubt
+            self.bystander = self.open(place)
+        super().work(place, say)
+
 
 class Erasure(Commit):
     name = "erasure"

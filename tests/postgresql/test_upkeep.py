@@ -1,0 +1,36 @@
+"""Halting, fsck, backup and recovery, on a log in PostgreSQL."""
+
+from tests.support.forge import change
+from tests.support.lying_log import MonitorNode
+from tests.support.processes import eventually
+
+
+def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge, cluster, says, using, tmp_path):
+    with forge.read() as store:
+        old_head = store.head().note
+    forge.offer(forge.write(change("new", b"only in the lost commit")))
+    monitor = using(MonitorNode(tmp_path / "monitor", forge.folder.policy, "--log", forge.path)).about()
+    eventually(lambda: monitor.status()["outcome"] == "audited")
+    cluster.sql(
+        "BEGIN",
+        *(f"DELETE FROM {table} WHERE idx = 6" for table in ("entries", "leaf_hashes", "versions")),
+        "DELETE FROM contents WHERE id >= 6 * 1024",
+        f"UPDATE heads SET size = 6, note = '\\x{old_head.hex()}'",
+        "COMMIT",
+    )
+    assert "has seen 7" in says("put", "k", "v", "--log", forge.path, code=3)
+    assert "lost\t6.0\tput\tnew" in says("recover", forge.path, "--monitor", monitor.url)
+    says("put", "k", "v", "--log", forge.path)
+
+    cluster.sql("DELETE FROM versions WHERE key = 'k'", "UPDATE entries SET nodes = '' WHERE idx = 1")
+    assert "index versions" in says("fsck", forge.path, code=3)
+    says("fsck", forge.path, "--repair")
+    assert says("get", "k", "--log", forge.path) == "v"
+
+    says("backup", forge.path, tmp_path / "backup")
+    assert "sound: 8 entries" in says("fsck", tmp_path / "backup")
+    assert "it is a backup" in says("get", "k", "--log", tmp_path / "backup", code=3)
+
+    says("migrate", forge.path, tmp_path / "moved")
+    assert "1 value lost in a recovery" in says("fsck", tmp_path / "moved")
+    assert "moved" in says("fsck", forge.path, code=4)
