@@ -77,7 +77,7 @@ def test_another_log_is_never_overwritten(place, forge, connect, using, tmp_path
 def test_a_restored_backup_cannot_roll_a_copy_back_or_fork_it(place, forge, connect, tmp_path, monkeypatch, using):
     copy, (behind, backup) = place.open(), (shutil.copytree(forge.path, tmp_path / name) for name in ("one", "two"))
     publish(connect(grow(forge, 11).path), copy)
-    with pytest.raises(VerificationFailed, match="signed a head of 11"):
+    with pytest.raises(VerificationFailed, match="does not extend"):
         publish(connect(behind), copy)
     monkeypatch.setenv("TLOG_HOME", str(tmp_path / "another-machine"))
     other = using(Forge(backup, admin_key=forge.keys["admin"]))
