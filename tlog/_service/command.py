@@ -20,6 +20,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 _PIPE_CLOSED = 128 + signal.SIGPIPE
 # Controls, line and paragraph separators, marks that change the direction of text, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=password=)[^&\s]*")  # in an address that click quotes back
 
 
 def printable(text: str) -> str:
@@ -74,7 +75,7 @@ def _run(group: click.Group) -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        code = _report(BadInput(error.format_message(), code="usage"))
+        code = _report(BadInput(_PASSWORD.sub("...", error.format_message()), code="usage"))
         if isinstance(error, click.UsageError) and error.ctx:
             click.echo(f"Try '{error.ctx.command_path} --help'.", err=True)
         return code

@@ -66,6 +66,9 @@ class Backend(Protocol[C]):
         It waits at most `seconds` for readers that could still see them.
         """
 
+    def close(self) -> None:
+        """Let go of what it holds itself. Whoever called `connect` closes that connection."""
+
 
 def check_version(place: object, found: int, version: int) -> None:
     if found > version:

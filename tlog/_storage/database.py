@@ -83,6 +83,7 @@ class Database:
         with self._pool:
             self._closed = True
             self._close_idle()
+        self.backend.close()
 
     def _newest_unscrubbed(self) -> int | None:
         with self.read() as store:

@@ -42,6 +42,9 @@ class SQLite:
             sqlite.truncate_wal(db, seconds)
             self._sync_wal()
 
+    def close(self) -> None:
+        """It holds nothing between calls."""
+
     @contextmanager
     def _writing(self, db: apsw.Connection) -> Iterator[None]:
         # SQLite's own lock would do, but its waiters poll and sleep; this one wakes the next writer at once.

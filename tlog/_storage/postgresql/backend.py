@@ -1,7 +1,7 @@
 """PostgreSQL as a `Backend`. One database holds one log, in the schema `tlog`, and its locks order every server."""
 
 import os
-import weakref
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +18,7 @@ from tlog._storage.postgresql.address import Address, malformed
 from tlog._storage.postgresql.dialect import Session
 from tlog._storage.store import damaged
 
+_LOCK_SECONDS = 30
 # The address can override these. Among several hosts, libpq then takes the primary; a silent one is given up on.
 _DEFAULTS = {
     "fallback_application_name": "tlog",
@@ -27,11 +28,11 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "20000",
 }
-# A server that freezes with the writers' lock is cut off. Every query has an index, and a plan that was cached while
-# its table was small must not go on scanning it.
+# A server that freezes with the writers' lock is cut off, but a purge may take long. Every query has an index, and a
+# plan that was cached while its table was small must not go on scanning it.
 _OPTIONS = (
-    "-c search_path=tlog -c lock_timeout=30s -c idle_in_transaction_session_timeout=60s "
-    "-c enable_seqscan=off -c enable_bitmapscan=off -c jit=off"
+    f"-c search_path=tlog -c lock_timeout={_LOCK_SECONDS}s -c idle_in_transaction_session_timeout=60s "
+    "-c statement_timeout=0 -c enable_seqscan=off -c enable_bitmapscan=off -c jit=off"
 )
 _CREATE = f"""CREATE SCHEMA IF NOT EXISTS tlog;
 CREATE TABLE format (version BIGINT PRIMARY KEY);
@@ -46,9 +47,10 @@ def _lock(name: str) -> str:
     return f"{schema.APPLICATION_ID}, {zlib.crc32(name.encode()) >> 1}"
 
 
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # Each statement after the lock sees all that its last holder committed, and nothing else can commit until it is let go.
-_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_lock('write')})"
+_WRITE = f"{_BEGIN}; SELECT pg_advisory_xact_lock({_lock('write')})"
 
 
 class PostgreSQL:
@@ -66,7 +68,6 @@ class PostgreSQL:
         self._accepted = False
         self._spare: list[Session] = []  # for turns
         self._pid = os.getpid()
-        weakref.finalize(self, _close, self._spare, self._pid)
 
     def connect(self) -> Session:
         with self._explained(), ExitStack() as on_failure:
@@ -111,13 +112,14 @@ class PostgreSQL:
     @contextmanager
     def turn(self, name: str, busy: str | None) -> Iterator[None]:
         """It is lost with its connection, so it only saves work: what is done in a turn must be safe without it."""
-        with self._explained():
+        with self._explained(), ExitStack() as on_failure:
             db = self._spare_session()
-            try:
-                db.script(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_take(name, busy)}")
-            except psycopg.errors.LockNotAvailable:
-                db.close()
-                raise Unavailable(busy or f"another server of {self._address} is not giving up its turn") from None
+            on_failure.callback(db.close)
+            deadline = time.monotonic() + _LOCK_SECONDS
+            while not _take(db, name, "1ms" if busy else "1s"):  # a waiter has a snapshot, which holds up a purge
+                if busy or time.monotonic() > deadline:
+                    raise Unavailable(busy or f"another server of {self._address} is not giving up its turn")
+            on_failure.pop_all()
         try:
             yield
         finally:
@@ -128,6 +130,11 @@ class PostgreSQL:
     def purge(self, db: Session, seconds: float) -> None:
         with self._explained():
             purge.purge(db, seconds)
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while self._pid == os.getpid():
+                self._spare.pop().close()
 
     def _spare_session(self) -> Session:
         if self._pid != os.getpid():  # a forked child must not talk over its parent's sockets
@@ -166,10 +173,10 @@ class PostgreSQL:
             raise Unavailable(f"the database {self._address} is unavailable: {said}") from None
 
 
-def _take(name: str, busy: str | None) -> str:
-    return f"{'SET LOCAL lock_timeout = 1; ' if busy else ''}SELECT pg_advisory_xact_lock({_lock(name)})"
-
-
-def _close(sessions: list[Session], pid: int) -> None:
-    while sessions and pid == os.getpid():
-        sessions.pop().close()
+def _take(db: Session, name: str, wait: str) -> bool:
+    try:
+        db.script(f"{_BEGIN}; SET LOCAL lock_timeout = '{wait}'; SELECT pg_advisory_xact_lock({_lock(name)})")
+    except psycopg.errors.LockNotAvailable:
+        db.script("ROLLBACK")
+        return False
+    return True
