@@ -1,0 +1,94 @@
+import re
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tests.client.world import Clock, World
+from tests.support.forge import ORIGIN, Forge
+from tests.support.postgresql import Cluster, find_programs
+from tests.support.tools import missing
+from tlog._cli import main
+from tlog._client.connection import create_log
+from tlog._client.home import Home
+from tlog._log.folder import Folder
+from tlog._service import command
+from tlog._storage.postgresql.address import Address
+from tlog._storage.schema import SCHEMA
+from tlog._system import clock as system_clock
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if not (programs := find_programs()):
+        missing("PostgreSQL is not installed")
+    with Cluster(programs) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def address(cluster, request):
+    """Of an empty database. Making the tables takes longer than most tests, so a module can ask to keep them."""
+    if getattr(request.module, "KEEP_TABLES", False):
+        yield cluster.address
+        cluster.sql(*(f"DELETE FROM {table}" for table in re.findall(r"CREATE TABLE (\w+)", SCHEMA)))
+    else:
+        cluster.sql("DROP SCHEMA IF EXISTS tlog CASCADE")
+        yield cluster.address
+        cluster.sql("DROP SCHEMA IF EXISTS tlog CASCADE")
+
+
+@pytest.fixture
+def backend():
+    return "postgresql"
+
+
+@pytest.fixture
+def path(backend, request, tmp_path, monkeypatch):
+    """The folder of a new log. It names its database, so whatever takes a folder works on either backend."""
+    if "clock" in request.fixturenames:  # before genesis reads the time
+        request.getfixturevalue("clock")
+    address = None
+    if backend == "postgresql":
+        address = Address(request.getfixturevalue("address"))
+        monkeypatch.setenv("PGPASSWORD", request.getfixturevalue("cluster").password)
+    assert create_log(Folder(tmp_path / "log", address), Home(), ORIGIN)
+    assert (tmp_path / "log" / "log.db").exists() == (backend == "sqlite")
+    return tmp_path / "log"
+
+
+@pytest.fixture
+def says(capsys, monkeypatch):
+    """Runs `tlog` in this process, checks its exit code, and returns what it printed."""
+
+    def says(*args, code=0):
+        monkeypatch.setattr(sys, "argv", ["tlog", *map(str, args)])
+        exited, printed = command._run(main.tlog), "".join(capsys.readouterr())
+        assert exited == code, printed
+        return printed
+
+    return says
+
+
+@pytest.fixture
+def using():
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def forge(path):
+    with Forge(path, admin_key=Home().key("admin")) as forge:
+        yield forge.populate()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
+    return fake
+
+
+@pytest.fixture
+def world(path):
+    with World(path) as world:
+        yield world

@@ -1,0 +1,79 @@
+"""An erased value leaves every file of the database before its certificate is given."""
+
+import secrets
+
+import pytest
+
+import tlog
+from tlog import _limits
+from tlog._memory.names import Ref
+
+ERASE = {"rule": "now", "reason": "asked"}
+
+
+@pytest.fixture
+def log(world):
+    world.admin.add_rule("now", prefix=None, decider="admin", grace="0s")
+    return world.admin
+
+
+def put_marked(log, key, size):
+    """Pieces of its value, opening and salt. The value does not compress, so it is stored as it is."""
+    value, activity = secrets.token_bytes(size), secrets.token_hex(16)
+    ref = Ref.parse(log.put(key, value, activity=activity).ref)
+    with log._connection.engine.database.read() as store:
+        return [value[:32], value[-16:], activity.encode(), store.content(ref, 0).salt]
+
+
+def found(cluster, needles):
+    """In any table, index or catalogue of the database, in use or not."""
+    ((oid,),) = cluster.sql("CHECKPOINT", "SELECT oid FROM pg_database WHERE datname = 'tlog'")
+    contents = [path.read_bytes() for path in (cluster.data / "base" / str(oid)).iterdir()]
+    return [needle for needle in needles if any(needle in content for content in contents)]
+
+
+def test_erased_bytes_leave_the_files_and_others_stay(log, cluster):
+    erased = put_marked(log, "gone/small", 100) + put_marked(log, "gone/toasted", 100_000)
+    kept = put_marked(log, "kept", 100_000)
+    cluster.sql("ANALYZE contents")
+    assert found(cluster, erased + kept) == erased + kept
+    log.erase(prefix="gone", **ERASE)
+    assert found(cluster, erased + kept) == kept
+    assert cluster.sql("SELECT attname FROM pg_stats WHERE tablename = 'contents'") == [("id",)]
+    assert log.get("gone/small").versions[0].status == "erased"
+    assert log.get("kept").value.startswith(kept[0])
+
+
+@pytest.mark.parametrize(
+    ("database", "holding", "blamed"),
+    [
+        ("tlog", ["BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 1"], "the session with pid"),
+        ("postgres", ["BEGIN", "SELECT pg_current_xact_id()"], "an open or prepared transaction"),
+        ("tlog", ["BEGIN", "LOCK contents IN ACCESS SHARE MODE"], "is reading the table"),
+    ],
+)
+def test_no_certificate_while_anything_holds_the_old_row(log, cluster, monkeypatch, database, holding, blamed):
+    needles = put_marked(log, "k", 100)
+    with cluster.connect(database) as holder, monkeypatch.context() as hurried:
+        hurried.setattr(_limits, "SCRUB_SECONDS", 0.05)
+        for statement in holding:
+            holder.execute(statement)
+        with pytest.raises(tlog.Unavailable, match=blamed):
+            log.erase("k", **ERASE)
+        assert found(cluster, needles) == needles
+        log.put("the log", "goes on")
+    log.erase("k", **ERASE)
+    assert found(cluster, needles) == []
+
+
+def test_no_certificate_from_a_user_who_may_not_rewrite_the_table(log, cluster):
+    needles = put_marked(log, "k", 100)
+    owners = "ALTER TABLE contents OWNER TO {0}", "ALTER DATABASE tlog OWNER TO {0}"
+    cluster.sql(*(change.format("postgres") for change in owners), "GRANT SELECT, INSERT, UPDATE ON contents TO tlog")
+    try:
+        with pytest.raises(tlog.Unavailable, match="as its owner"):
+            log.erase("k", **ERASE)
+    finally:
+        cluster.sql(*(change.format("tlog") for change in owners))
+    log.erase("k", **ERASE)
+    assert found(cluster, needles) == []
