@@ -8,7 +8,7 @@ _NAMED = 100  # of each part; the rest are only counted
 
 
 class Finding(NamedTuple):
-    part: str  # database, entries, heads, values, erasures, tree, or the name of an index
+    part: str  # database, entries, heads, values, erasures, tree, columns, or the name of an index
     message: str
     derived: bool  # whether it can be made again from the entries
 
