@@ -130,7 +130,7 @@ class Guard:
                         raise
         self._asked = True
         self._heard |= self._policy.has_quorum(w.key for w, url in witnesses if isinstance(answers[url], bytes))
-        return [f"{w.name}: {error}" for w, url in witnesses if isinstance(error := answers[url], Unavailable)]
+        return [f"{w.name}: {why}" for w, url in witnesses if isinstance(why := answers[url], Unavailable)]
 
     def _await_witnesses(self) -> None:
         """Until a quorum has said what it holds, a new head might be a fork; and no client would accept it."""
