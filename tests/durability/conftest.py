@@ -1,6 +1,5 @@
 import json
 import sys
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -9,12 +8,6 @@ from tests.support.forge import Forge
 from tlog._cli import main
 from tlog._client.home import Home
 from tlog._service import command
-
-
-@pytest.fixture
-def using():
-    with ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture

@@ -1,16 +1,8 @@
-from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
 from tests.support.gossip import GossipNode
-
-
-@pytest.fixture
-def using():
-    """Enters a context manager until the test ends."""
-    with ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture

@@ -14,13 +14,6 @@ from tlog._system import keyfile
 
 
 @pytest.fixture
-def using():
-    """Enters a context manager until the test ends."""
-    with ExitStack() as stack:
-        yield stack.enter_context
-
-
-@pytest.fixture
 def forge(using, tmp_path, home):
     """A log of 6 entries, whose admin's key is in TLOG_HOME."""
     return using(Forge(tmp_path / "log", admin_key=Home(home).key("admin", create=True))).populate()

@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
@@ -8,12 +8,6 @@ from tests.support.forge import Forge, change
 from tests.support.s3 import S3
 from tlog._client.connection import Connection
 from tlog._client.home import Home
-
-
-@pytest.fixture
-def using():
-    with ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture
