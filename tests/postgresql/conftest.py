@@ -1,6 +1,5 @@
 import re
 import sys
-from contextlib import ExitStack
 
 import pytest
 
@@ -68,12 +67,6 @@ def says(capsys, monkeypatch):
         return printed
 
     return says
-
-
-@pytest.fixture
-def using():
-    with ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ def test_a_copy_keeps_its_kind(forge, connect, out, hashes_only):
         ("items", 4, b"\xc1"),
         ("nodes", 4, bytes(32)),
     ],
+    ids=["leaf", "changes", "changes-of-a-grant", "junk-changes", "hash"],
 )
 def test_nothing_is_published_that_the_head_does_not_authenticate(forge, connect, out, column, index, damage):
     with forge.engine.database.write() as store:
