@@ -20,8 +20,7 @@ class Prover:
 
     def included(self, index: int) -> None:
         if index not in self.proofs.entries:
-            path = b"".join(self._store.tree.prove_inclusion(index, self._size))
-            self.proofs.entries[index] = self._store.leaf(index), path
+            self.proofs.entries[index] = self._store.included(index, self._size)
 
     def entry(self, index: int) -> None:
         """The entry, and its grants back to genesis."""

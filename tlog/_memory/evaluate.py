@@ -60,11 +60,11 @@ def state_digest(index: Index, prefixes: tuple[str, ...], size: int, valid: int)
 
 def size_at(index: Index, at: int, size: int) -> int:
     """How many of the first `size` entries were logged by `at`."""
-    low, high = 0, size
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if index.logged_at(middle) <= at else (low, middle)
-    return low
+    count = 0
+    for bit in reversed(range(size.bit_length())):  # the same entries are tried first at any size, so they stay cached
+        if (more := count + (1 << bit)) <= size and index.logged_at(more - 1) <= at:
+            count = more
+    return count
 
 
 class _Search:

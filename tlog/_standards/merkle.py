@@ -100,14 +100,13 @@ class Tree:
         return ([self._read(level, index)] if index else []) + self._path(level, index, new)
 
     def _path(self, level: int, index: int, size: int) -> list[bytes]:
-        path = []
-        while (size - 1) >> level:
-            start = (index ^ 1) << level
-            if start + (1 << level) <= size:
-                path.append(self._read(level, index ^ 1))
-            elif start < size:
-                path.append(self._subtree(start, size))
-            level, index = level + 1, index >> 1
+        path, read = [], self._read
+        for height in range(level, (size - 1).bit_length()):
+            if (sibling := index ^ 1) < size >> height:
+                path.append(read(height, sibling))
+            elif sibling << height < size:
+                path.append(self._subtree(sibling << height, size))
+            index >>= 1
         return path
 
     def _subtree(self, start: int, end: int) -> bytes:

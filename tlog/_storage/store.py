@@ -46,7 +46,10 @@ class Store:
         self.node = lru_cache(16_384)(self._node)
         self.entry = lru_cache(256)(self._entry)
         self.items = lru_cache(4)(self._items)
-        self.logged_at = lru_cache(1_024)(self._logged_at)
+        self.logged_at = lru_cache(8_192)(self._logged_at)
+        self.included = lru_cache(64)(self._included)
+        self._marks = lru_cache(64)(self._read_marks)
+        self._indexes_at = lru_cache(16)(lambda size, query, *bindings: self._indexes(query, *bindings))
         self.tree = merkle.Tree(self.node)
         self._frontier = merkle.Frontier()
         versions = self._versions = VersionIndex(db)
@@ -233,15 +236,18 @@ class Store:
         return fact
 
     def marks(self, version: Ref, size: int) -> Sequence[Mark]:
+        return self._marks(version, min(size, self.size))
+
+    def _read_marks(self, version: Ref, size: int) -> Sequence[Mark]:
         query = "SELECT idx, position, kind, valid_to FROM marks WHERE id = ? AND idx < ? ORDER BY idx"
         return [Mark(*row) for row in self.db.execute(query, (id_of(version), size))]
 
     def extended(self, key: str) -> Collection[int]:
-        return set(self._indexes("SELECT idx FROM extended WHERE key = ?", key))
+        return set(self._indexes_at(self.size, "SELECT idx FROM extended WHERE key = ?", key))
 
     def contradictions(self, size: int) -> Sequence[int]:
-        query = "SELECT idx FROM entries INDEXED BY contradictions WHERE kind = 'contradict' AND idx < ? ORDER BY idx"
-        return self._indexes(query, size)
+        query = "SELECT idx FROM entries INDEXED BY contradictions WHERE kind = 'contradict' ORDER BY idx"
+        return [index for index in self._indexes_at(self.size, query) if index < size]
 
     def markings(self, start: int, size: int) -> Iterable[int]:
         query = f"SELECT idx FROM entries INDEXED BY markings WHERE {IS_MARKING} AND idx >= ? AND idx < ? ORDER BY idx"
@@ -278,6 +284,10 @@ class Store:
             return unpack_items(self._column("items", index, bytes))
         except BadInput as error:
             raise damaged(f"the changes of entry {index} cannot be read: {error}") from None
+
+    def _included(self, index: int, size: int) -> tuple[bytes, bytes]:
+        """An entry's leaf and its inclusion proof. Every reply under one head has those of the same few grants."""
+        return self.leaf(index), b"".join(self.tree.prove_inclusion(index, size))
 
     def _logged_at(self, index: int) -> int:
         return self._column("logged_at", index, int)

@@ -5,6 +5,7 @@ search up: no answer depends on where they start or end.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from tlog._memory.history import Fact, Span
 from tlog._memory.times import NEVER
@@ -23,6 +24,10 @@ _SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers F
 class VersionIndex:
     def __init__(self, db: Sql) -> None:
         self._db = db
+        # What lies below a size that has been reached never changes, and one answer walks a key up to three times.
+        self._top = lru_cache(16)(self._read_top)
+        self._facts = lru_cache(16)(self._read_facts)
+        self._spans = lru_cache(256)(self._read_spans)
 
     def add(self, keyed: Sequence[tuple[str, Fact]]) -> None:
         self._db.executemany(
@@ -41,8 +46,8 @@ class VersionIndex:
         return map(Fact._make, self._db.execute(_FACTS, (key, start, end)))
 
     def newest_first(self, key: str, size: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
-        top = self._db.execute("SELECT max(level) FROM spans WHERE key = ?", (key,)).get
-        return self._walk(key, top or 0, 0, size, skip)
+        """`size` is at most the number of entries that are there."""
+        return self._walk(key, self._top(key, size), 0, size, skip)
 
     def next_key(self, key: str) -> str | None:
         found: str | None = self._db.execute("SELECT min(key) FROM versions WHERE key > ?", (key,)).get
@@ -50,17 +55,23 @@ class VersionIndex:
 
     def _walk(self, key: str, level: int, start: int, end: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:
         if level == 0:
-            yield from map(Fact._make, self._db.execute(_FACTS + " DESC", (key, start, end)))
+            yield from self._facts(key, start, end)
             return
-        spans = self._db.execute(_SPANS, (key, level, start, end))
-        newest = next(spans, None)
-        loose = start if newest is None else newest[1] + 1
-        if loose < end:
+        spans = self._spans(key, level, start, end)
+        if (loose := spans[0].last + 1 if spans else start) < end:
             yield from self._walk(key, level - 1, loose, end, skip)
-        while newest is not None:
-            if not skip(span := Span._make(newest)):
+        for span in spans:
+            if not skip(span):
                 yield from self._walk(key, level - 1, span.first, span.last + 1, skip)
-            newest = next(spans, None)
+
+    def _read_top(self, key: str, size: int) -> int:
+        return self._db.execute("SELECT max(level) FROM spans WHERE key = ?", (key,)).get or 0
+
+    def _read_facts(self, key: str, start: int, end: int) -> list[Fact]:
+        return list(map(Fact._make, self._db.execute(_FACTS + " DESC", (key, start, end))))
+
+    def _read_spans(self, key: str, level: int, start: int, end: int) -> list[Span]:
+        return list(map(Span._make, self._db.execute(_SPANS, (key, level, start, end))))
 
     def _summarise(self, key: str, end: int) -> None:
         level = 1
@@ -74,7 +85,7 @@ class VersionIndex:
     def _unsummarised(self, key: str, level: int, end: int) -> list[Span]:
         start = self._db.execute("SELECT max(last) FROM spans WHERE key = ? AND level = ?", (key, level)).get or 0
         if level > 1:
-            return [Span._make(row) for row in self._db.execute(_SPANS, (key, level - 1, start + 1, end))]
+            return self._read_spans(key, level - 1, start + 1, end)
         return [
             Span(fact.entry, fact.entry, fact.valid_from, fact.valid_from, fact.valid_to, fact.basis, fact.writer)
             for fact in self.oldest_first(key, start + 1, end)
