@@ -12,8 +12,10 @@ install: $(VENV)/installed
 demo: $(VENV)/installed
 	@$(BIN)/tlog demo
 
+# One more than the cores, as many tests wait for a server.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -205,13 +205,13 @@ def test_a_long_erasure_has_one_certificate_that_a_monitor_signs(tmp_path):
         log.add_rule("all", prefix=None, decider="admin", grace="0s")
         for n in range(3):
             log.put("k", n)
-        with log.batch() as batch:
-            for n in range(_limits.ITEMS):
-                batch.put(f"k/{n % 32}/{n}", n)
-        world.admin.erase(prefix="k", rule="all", reason="all of it")
+        for n in range(_limits.ITEMS // 32):
+            with world.admin.batch() as batch:
+                for key in range(32):
+                    batch.put(f"k/{key}", n)
+        world.admin.erase(prefix="k", rule="all", reason="all of it").save(tmp_path / "all")
         log.erase("k", rule="all", reason="again").save(tmp_path / "some")
         assert tlog.verify(tmp_path / "some", policy=world.policy).monitors == (key.split("+")[0],)
-        world.admin.erase(prefix="k", rule="all", reason="again").save(tmp_path / "all")
         assert len(tlog.verify(tmp_path / "all", policy=world.policy).versions) == _limits.ITEMS + 3
 
 

@@ -44,11 +44,11 @@ def open_certificate(data: bytes, policy: Policy, secret: bytes | None = None) -
 def _check_page(page: Page) -> Entry:
     """What a few entries can show. Whether a hold, a restore or a longer grace stood in the way, only an audit can."""
     query, proved = page.statement.query, page.proved
-    if query.select != "named" or query.ref is None:
-        raise VerificationFailed("a page of the certificate is not about an entry's versions")
+    if query.select != "named" or query.ref is None or not page.versions:
+        raise VerificationFailed("a page of the certificate is not an erasure's list of versions")
     entry = proved.entry(query.ref.entry)
     decision, rule = entry.body.details, rule_of(entry, proved.entry)
-    if entry.body.kind != "erase" or not isinstance(decision, Decision) or rule is None or not page.versions:
+    if entry.body.kind != "erase" or not isinstance(decision, Decision) or rule is None:
         raise VerificationFailed(f"entry {entry.place} is not an erasure by its rule's decider")
     for row, version in zip(page.answer.rows, page.versions, strict=True):
         own = [mark for mark in row.marks if mark.entry == entry.place]
