@@ -1,0 +1,73 @@
+"""A file that was dropped on the page. It is checked in memory, and nothing of it is kept or passed on."""
+
+from tlog._errors import BadInput, Error, VerificationFailed
+from tlog._memory import certificate, evidence, judge, receipt, verified, violation
+from tlog._standards import fork, proof
+from tlog._standards.head import Head
+from tlog._system import files
+from tlog._ui import forks, shapes
+from tlog._ui.account import account_of
+from tlog._ui.report import report
+from tlog._ui.shapes import Document
+from tlog._ui.viewer import Viewer
+
+_VERSIONS = 200
+
+
+def check(viewer: Viewer, name: str, dropped: bytes) -> Document:
+    """The outcome is `verified`, `misbehaviour` or `refused`."""
+    if not dropped:
+        raise BadInput("the file is empty")
+    exact = dropped.startswith((evidence.HEADER, certificate.HEADER, violation.HEADER))
+    data = dropped if exact else files.repair_note(dropped)
+    try:
+        if data.startswith(judge.HEADERS):
+            return {"outcome": "misbehaviour", "accusation": forks.accusation(viewer, data)}
+        proved, head = _open(viewer, data)
+    except VerificationFailed as error:
+        return {"outcome": "refused", "reason": str(error)}
+    account = account_of(proved)
+    return {
+        "outcome": "verified",
+        "title": account.title,
+        "claim": account.claim,
+        "versions": [
+            shapes.version(one, shapes.EXCERPT) | {"conflict": one.logged_key in account.conflicts}
+            for one in account.versions[:_VERSIONS]
+        ],
+        "count": len(account.versions),
+        "supports": [one._asdict() for one in account.supports],
+        "remarks": account.remarks,
+        "history": _against_ours(viewer, head),
+        "report": report(proved, viewer.connection.policy, name, dropped),
+    }
+
+
+def _open(viewer: Viewer, data: bytes) -> tuple[verified.Verified, Head]:
+    trusted = viewer.connection.policy, viewer.connection.secret
+    if data.startswith(proof.HEADER):
+        written = receipt.open_receipt(data, *trusted)
+        return verified.of_receipt(written), written.head
+    if data.startswith(evidence.HEADER):
+        state = evidence.open_evidence(data, *trusted)
+        return verified.of_evidence(state), state.head
+    if data.startswith(certificate.HEADER):
+        erasure = certificate.open_certificate(data, *trusted)
+        return verified.of_certificate(erasure), erasure.head
+    raise VerificationFailed("it is neither a receipt nor an evidence file, or it is damaged")
+
+
+def _against_ours(viewer: Viewer, theirs: Head) -> Document:
+    """Not `Log.compare`, which shows the log a head that it lacks, and so halts it: looking must change nothing."""
+    connection = viewer.connection
+    try:
+        ours = connection.trust.sync()
+        if theirs.size > ours.size and theirs.origin == ours.origin:
+            return {"same": False, "why": f"the file is from {theirs.size} entries, and the log shows only {ours.size}"}
+        linked = theirs.origin == ours.origin and fork.needs_link(theirs, ours)
+        found = fork.compare(theirs, ours, connection.log.link(theirs.size, ours.size) if linked else None)
+    except Error as error:
+        return {"same": False, "why": str(error)}
+    if found is None:
+        return {"same": True}
+    return {"same": False, "accusation": forks.accusation(viewer, found.encode()), "evidence": found.encode().decode()}

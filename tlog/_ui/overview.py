@@ -1,0 +1,102 @@
+"""The state of the log: its head, the four questions, who watches it, and who has written when."""
+
+from collections import Counter
+from contextlib import closing
+
+from tlog import _limits
+from tlog._client.doctor import QUESTIONS, diagnose
+from tlog._errors import BadInput, Error, Misbehaviour, Unavailable
+from tlog._memory import times
+from tlog._memory.audited import open_audited
+from tlog._standards import merkle
+from tlog._system.http import normal_url
+from tlog._ui.shapes import Document
+from tlog._ui.survey import Tally
+from tlog._ui.viewer import Asked, Viewer
+
+_WATCHER_SECONDS = 3.0  # for a watcher to reach the newest head
+_BARS, _SERIES = 60, 7
+_HOUR, _DAY = 3_600, 86_400
+_STEPS = (1, 10, 60, 600, _HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 365 * _DAY, 3_650 * _DAY, 73_000 * _DAY)
+
+
+def status(viewer: Viewer) -> Document:
+    connection = viewer.connection
+    about = {"origin": connection.origin, "reader": connection.writer, "private": bool(connection.secret)}
+    try:
+        head = connection.trust.sync()
+    except Error as error:
+        proved = isinstance(error, Misbehaviour)
+        return about | {"trouble": {"proved": proved, "code": error.code, "message": str(error)}}
+    viewer.survey.reach(head.size)
+    signed = {one.by: one.seconds for one in head.cosignatures}
+    witnesses = [
+        {"name": party.name, "url": party.url, "cosigned": party.key in signed, "at": _time(signed.get(party.key))}
+        for party in connection.policy.witnesses
+    ]
+    return about | {
+        "head": {"size": head.size, "root": head.root, "text": head.note.decode()},
+        "witnesses": witnesses,
+        "writers": list(viewer.survey.writers())[:_SERIES],
+    }
+
+
+def questions(viewer: Viewer) -> Document:
+    found = diagnose(viewer.connection, viewer.gossip, viewer.monitors, _WATCHER_SECONDS)
+    checks = [check._asdict() | {"question": QUESTIONS[check.name]} for check in found.checks]
+    return {"checks": checks, "warnings": found.warnings}
+
+
+def monitors(viewer: Viewer) -> Document:
+    named = viewer.connection.policy.monitors
+    urls = dict.fromkeys(normal_url(url) for url in (*viewer.monitors, *(party.url for party in named)) if url)
+    rows = [_audit_by(viewer, url) for url in urls]
+    silent = [party.key.name for party in named if not party.url and party.key.name not in [r["name"] for r in rows]]
+    return {"monitors": rows + [{"name": name, "problem": "the policy gives no address for it"} for name in silent]}
+
+
+def _audit_by(viewer: Viewer, url: str) -> Document:
+    """How far a monitor has audited, by its signed word, and only if that is in this client's history."""
+    connection = viewer.connection
+    try:
+        with closing(connection.monitor(url)) as monitor:
+            note = monitor.mirror.call("v1/audited", limit=_limits.NOTE_BYTES, missing=Unavailable)
+            audited = open_audited(note, connection.origin, [monitor.key])
+        theirs, ours = audited.head, connection.trust.sync()
+        if theirs.size > ours.size:
+            raise Unavailable(f"it has audited {theirs.size} entries, and the log shows only {ours.size}")
+        proof = connection.log.link(theirs.size, ours.size).proof
+        merkle.check_consistency(theirs.size, theirs.root, ours.size, ours.root, proof)
+    except Error as error:
+        return {"name": url, "problem": str(error)}
+    lag = ours.size - theirs.size
+    return {"name": monitor.key.name, "url": url, "size": theirs.size, "lag": lag, "at": times.show(audited.time)}
+
+
+def chart(viewer: Viewer, asked: Asked) -> Document:
+    progress, survey = viewer.survey.progress(), viewer.survey
+    tallies = {name: survey.tally(name) for name in ("logged", "valid")}
+    imported = _span(tallies["logged"]) < _HOUR and _span(tallies["valid"]) > _DAY  # it would be all one bar
+    clock = asked.get("clock") or ("valid" if imported else "logged")
+    if clock not in tallies:
+        raise BadInput("the clock is 'logged' or 'valid'")
+    tally, writers = tallies[clock], survey.writers()
+    step = next(step for step in _STEPS if _span(tally) // step < _BARS)
+    places = [second // step for _, second in tally]
+    first, last = min(places, default=0), max(places, default=-1)
+    busiest = {name for name, _ in writers.most_common(_SERIES)}
+    counts: dict[str | None, Counter[int]] = {name: Counter() for name in writers if name in busiest}
+    for (writer, second), count in tally.items():
+        counts.setdefault(writer if writer in busiest else None, Counter())[second // step] += count
+    series = [{"writer": name, "counts": [bars[i] for i in range(first, last + 1)]} for name, bars in counts.items()]
+    totals = {"changes": tally.total(), "writers": len(writers)}
+    return {"clock": clock, "start": first * step, "step": step, "series": series, "survey": progress} | totals
+
+
+def _span(tally: Tally) -> int:
+    seconds = [second for _, second in tally]
+    return max(seconds, default=0) - min(seconds, default=0)
+
+
+def _time(seconds: int | None) -> str | None:
+    return times.show(min(seconds * _limits.SECOND, times.LATEST)) if seconds else None

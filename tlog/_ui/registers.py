@@ -1,0 +1,37 @@
+"""The log's standing lists: what is forgotten, the rules for forgetting, and who may do what."""
+
+from tlog._client.forgetting import grave_of
+from tlog._client.reading import NOW
+from tlog._memory import wire
+from tlog._memory.names import Ref
+from tlog._memory.query import Query
+from tlog._ui import shapes
+from tlog._ui.shapes import Document
+from tlog._ui.viewer import Asked, Viewer
+
+_GRAVES = 100
+
+
+def graveyard(viewer: Viewer, asked: Asked) -> Document:
+    """One window of `Log.graveyard`. The cursor is the last version that was shown."""
+    authority, scope = viewer.reading.authority(), viewer.reading.readable()
+    after = Ref.parse(cursor) if (cursor := asked.get("after")) else Ref(0, 0)
+    query = Query("hidden", prefixes=scope, after=max(after.entry - 1, 0))
+    found = []
+    for page in viewer.reading.pages(query, NOW, wire.VALUES):
+        found += [version for version in page.versions if Ref.parse(version.ref) > after]
+        if len(found) > _GRAVES:
+            break
+    graves = (grave_of(viewer.log._forgetting._named(version), authority) for version in found[:_GRAVES])
+    rows = [vars(grave) | {"version": shapes.version(grave.version)} for grave in graves]
+    return {"rows": rows, "after": found[_GRAVES - 1].ref if len(found) > _GRAVES else None}
+
+
+def rules(viewer: Viewer, asked: Asked) -> Document:
+    return {"rules": [*map(vars, viewer.log.rules())], "holds": [*map(vars, viewer.log.holds())]}
+
+
+def writers(viewer: Viewer, asked: Asked) -> Document:
+    progress, changes = viewer.survey.progress(), viewer.survey.writers()
+    rows = [vars(writer) | {"changes": changes[writer.name]} for writer in viewer.log.writers()]
+    return {"rows": rows, "survey": progress}

@@ -1,0 +1,89 @@
+"""A printable account of a checked file: one page of HTML that stands alone, with no script."""
+
+import html
+from hashlib import sha256
+from importlib.resources import files
+
+from tlog._memory import times
+from tlog._memory.verified import Verified
+from tlog._memory.versions import Version
+from tlog._service.command import printable
+from tlog._standards.policy import Policy
+from tlog._standards.text import to_base64
+from tlog._system import clock
+from tlog._ui.account import account_of, when
+from tlog._ui.shapes import text_of
+
+# So much fits on one sheet of A4 or Letter.
+_ROWS, _REMARKS = 8, 8
+_CELL, _VALUE, _LINE = 60, 110, 320  # characters
+_ANSWER = {True: "yes", False: "no"}
+
+
+def report(proved: Verified, policy: Policy, name: str, data: bytes, content: str | None = None) -> str:
+    """`data` is the file called `name`. `content` names a file that was found to hold the value proved."""
+    account = account_of(proved)
+    style = (files("tlog._ui") / "report.css").read_text()
+    rules = f"default-src 'none'; style-src 'sha256-{to_base64(sha256(style.encode()).digest())}'; base-uri 'none'"
+    supports = "".join(
+        f'<li class="{_ANSWER[yes]}"><b>{label}: {_ANSWER[yes]}</b>{_text(words)}</li>'
+        for label, yes, words in account.supports
+    )
+    remarks = [*account.remarks, *[f"The content of {content} is the value proved."] * bool(content)]
+    if len(remarks) > _REMARKS:  # only the reasons for an erasure, which come first, can be so many
+        remarks = [*remarks[:2], "The rest of the reason is in the file.", *remarks[3 - _REMARKS :]]
+    keys = policy.log_keys(proved.origin)
+    facts = {
+        "File": name,
+        "Its SHA-256": sha256(data).hexdigest(),
+        "Trusted key": str(keys[0]) + (f" and {len(keys) - 1} more" if keys[1:] else ""),
+        "Checked": when(times.to_datetime(clock.now())),
+    }
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{rules}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{account.title}</title>
+<style>{style}</style>
+<header><h1>{account.title}</h1><p class="stamp">Verified</p></header>
+<p class="claim">{_text(account.claim)}</p>
+{_table(account.versions, account.conflicts)}
+<h2>Who stands behind it</h2>
+<ul class="supports">{supports}</ul>
+<h2>What it shows, and what it does not</h2>
+<ul>{"".join(f"<li>{_text(line)}</li>" for line in remarks)}</ul>
+<dl>{"".join(f"<dt>{label}</dt><dd>{_text(fact, 2 * _CELL)}</dd>" for label, fact in facts.items())}</dl>
+<footer>This page is an account, and proves nothing by itself. The file is the proof: anyone who has it can check it
+again with <code>tlog verify</code> and a policy that they trust. It shows who wrote a thing and when, not that it is
+true.</footer>
+</html>
+"""
+
+
+def _table(versions: tuple[Version, ...], conflicts: frozenset[str]) -> str:
+    if not versions:
+        return ""
+    rows = "".join(
+        f"<tr><td>{_text(one.key, _CELL)}{' <b>(conflict)</b>' * (one.logged_key in conflicts)}</td>"
+        f"<td>{_value(one)}</td><td>{_text(one.writer, _CELL)}</td>"
+        f"<td>{when(one.logged_at)}<br>version {one.ref}</td></tr>"
+        for one in versions[:_ROWS]
+    )
+    rest = f"<p>These are the first {_ROWS} of {len(versions):,} versions. The file holds them all.</p>"
+    head = "".join(f"<th>{name}</th>" for name in ("Key", "Value", "Writer", "Logged"))
+    return f"<table><tr>{head}</tr>{rows}</table>{rest * (len(versions) > _ROWS)}"
+
+
+def _value(version: Version) -> str:
+    """Our own words are in italics, so that no value can pass for them."""
+    if version.status == "live" and (text := text_of(version)) is not None:
+        return f"<code>{_text(text.rstrip(chr(10)), _VALUE)}</code>"
+    if version.status != "live":
+        return f"<i>{_text(version._fate, _VALUE)}</i>"
+    return f"<i>a value with SHA-256 {version.sha256}</i>" if version.sha256 else "<i>left out</i>"
+
+
+def _text(text: str, most: int = _LINE) -> str:
+    shown = printable(text[: most + 1])
+    return f"<bdi>{html.escape(shown if len(shown) <= most else shown[: most - 1] + '…')}</bdi>"

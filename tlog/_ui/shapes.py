@@ -1,0 +1,78 @@
+"""The client's results as the page receives them. Long values are cut, and say so."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from tlog._client.diff import Difference, text_lines
+from tlog._client.reading import Moment
+from tlog._memory import times
+from tlog._memory.sealing import SEALED
+from tlog._memory.versions import Decision, Memory, Version
+
+Document = dict[str, Any]
+
+GLIMPSE, EXCERPT, WHOLE = 160, 4_000, 400_000  # characters of a value
+_DIFF_LINES = 400
+_DIFF_BYTES = 1_000_000  # comparing takes quadratic time at worst
+_SHOWN = (
+    *("key", "logged_key", "ref", "writer", "status", "op", "logged_at", "valid_from", "valid_to", "derived_from"),
+    *("retracted_by", "extended_by", "contradicts", "flagged", "sha256", "media_type", "activity", "sources"),
+)
+
+
+def encode(document: Document) -> bytes:
+    return json.dumps(document, default=_plain, separators=(",", ":")).encode()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return times.show(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.hex()
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def moment(settled: Moment) -> Document:
+    """`at` and `valid` ask about this very state again."""
+    return {"size": settled.size, "at": f"@{settled.size}", "valid": times.show(settled.valid or 0)}
+
+
+def text_of(shown: Version) -> str | None:
+    lines = None if shown.media_type == SEALED else text_lines(shown)
+    return None if lines is None else "".join(lines)
+
+
+def version(shown: Version, characters: int = GLIMPSE) -> Document:
+    text = text_of(shown)
+    return {name: getattr(shown, name) for name in _SHOWN} | {
+        "hidden": _decision(shown.hidden),
+        "erased": _decision(shown.erased),
+        "sealed": shown.media_type == SEALED,
+        "bytes": None if shown.data is None else len(shown.data),
+        "text": text and text[:characters],
+        "cut": len(text or "") > characters,
+        "metadata": None if shown.metadata is None else json.dumps(shown.metadata, ensure_ascii=False)[:characters],
+    }
+
+
+def memory(shown: Memory, characters: int = GLIMPSE) -> Document:
+    versions = [version(one, characters) for one in shown.versions]
+    known = all(one.sha256 or one.status != "live" for one in shown.versions)  # else equal values would seem to differ
+    return {"key": shown.key, "conflict": known and shown.conflict, "versions": versions}
+
+
+def lines(difference: Difference) -> Document:
+    if sum(len(one.data or b"") for one in (*difference.before, *difference.after)) > _DIFF_BYTES:
+        return {"lines": None, "more": 0}
+    found = difference.lines
+    return {"lines": [line[:EXCERPT] for line in found[:_DIFF_LINES]], "more": max(0, len(found) - _DIFF_LINES)}
+
+
+def _decision(decision: Decision | None) -> Document | None:
+    if decision is None:
+        return None
+    reason = decision.reason and decision.reason[:EXCERPT]
+    return {"by": decision.by, "rule": decision.rule, "at": decision.at, "reason": reason, "index": decision.index}

@@ -1,0 +1,109 @@
+// Parts of a view that arrive later: all at once, window by window, or while the survey of the log is under way.
+
+import { add, fill, h } from "./dom.js";
+import { entries, number, sentence } from "./words.js";
+
+const SURVEY_PAUSE = 1500;
+const FAULTS = {
+  400: "That cannot be asked",
+  403: "This key may not read that",
+  404: "There is nothing there",
+  409: "Writers disagree",
+  422: "The answer failed its checks, so none of it is shown",
+  503: "No answer for now. That is an outage, not a lie",
+};
+
+export function failure(error, retry) {
+  if (error.status === undefined) reportError(error);
+  return h(
+    `div.notice.${error.status === 422 ? "bad" : "warn"}`,
+    { role: "alert" },
+    h("strong", FAULTS[error.status] ?? "Something went wrong"),
+    h("p", sentence(error.message)),
+    retry && [0, 503].includes(error.status) && h("button", { type: "button", onclick: retry }, "Try again"),
+  );
+}
+
+/** A region that shows what `make` gives. Of overlapping calls of its `load`, the last one wins. */
+export function region(waiting = "Checking…") {
+  const element = h("div.region", h("p.waiting", waiting));
+  let newest = null;
+  element.load = async (make) => {
+    const mine = (newest = {});
+    element.setAttribute("aria-busy", "true");
+    const content = await make().catch((error) => failure(error, () => element.load(make)));
+    if (mine === newest) fill(element, content).removeAttribute("aria-busy");
+  };
+  return element;
+}
+
+export function later(make, waiting) {
+  const element = region(waiting);
+  element.load(make);
+  return element;
+}
+
+/** Says that a result is partial for as long as it is. */
+function surveyNotice({ done, read, of, problem, scope }, again) {
+  if (done) return scope.length > 0 && h("p.quiet", `This covers only the keys that you may read: ${scope.join(", ")}.`);
+  return h(
+    "div.notice.partial",
+    h("strong", "Partial"),
+    h("p", `This covers the first ${number(read)} of ${entries(of)}. `, problem ? sentence(problem) : "The rest are being checked."),
+    !problem && h("progress", { value: read, max: of, "aria-label": "Entries checked" }),
+    problem && h("button", { type: "button", onclick: again }, "Try again"),
+  );
+}
+
+/** Draw an answer that rests on the survey, and again as that moves on, but never from under the reader's focus. */
+export function surveyed(fetch, draw) {
+  const element = region();
+  const poll = () => {
+    if (!element.isConnected) return;
+    if (element.contains(document.activeElement)) setTimeout(poll, SURVEY_PAUSE);
+    else refresh();
+  };
+  const refresh = () =>
+    element.load(async () => {
+      const answer = await fetch();
+      if (!answer.survey.done && !answer.survey.problem) setTimeout(poll, SURVEY_PAUSE);
+      return [surveyNotice(answer.survey, refresh), draw(answer)];
+    });
+  element.classList.add("steady");
+  refresh();
+  return element;
+}
+
+/** Fill `list` from answers that have `rows` and a cursor, `after`. A window with no rows is passed over. */
+export function windows({ list, fetch, row, empty, first }) {
+  const foot = h("div.foot");
+  const whole = h("div", list, foot);
+  const next = async (after, ready) => {
+    const focused = foot.contains(document.activeElement);
+    fill(foot, h("p.waiting", after ? "Looking further…" : "Checking…")).setAttribute("aria-busy", "true");
+    try {
+      const answer = await (ready ?? fetch(after));
+      const rows = answer.rows.map(row);
+      add(list, rows);
+      if (focused) rows[0]?.querySelector("a, summary")?.focus();
+      if (!rows.length && answer.after && whole.isConnected) return await next(answer.after);
+      const more = h("button", { type: "button", onclick: () => next(answer.after) }, "Show more");
+      const left = answer.left ? `${number(answer.left)} more keys to look at.` : "There is more than is shown.";
+      fill(foot, answer.after ? [more, h("span.quiet", left)] : !list.childElementCount && empty);
+    } catch (error) {
+      fill(foot, failure(error, () => next(after)));
+    }
+    foot.removeAttribute("aria-busy");
+  };
+  next(null, first);
+  return whole;
+}
+
+/** Rows that are all at hand, drawn a few at a time. */
+export function slices(list, items, size, row, empty) {
+  const fetch = async (after) => {
+    const end = (after ?? 0) + size;
+    return { rows: items.slice(after ?? 0, end), after: end < items.length ? end : null };
+  };
+  return windows({ list, fetch, row, empty });
+}

@@ -1,0 +1,120 @@
+// The frame: it draws the view that the address names, and keeps watch on the log.
+
+import { here, link } from "./address.js";
+import { ask, kept, offerToken, takeToken } from "./api.js";
+import { fill, h } from "./dom.js";
+import { card, colourOf, heading, nothing } from "./parts.js";
+import { check, watchDrops } from "./views/check.js";
+import { key } from "./views/key.js";
+import { memory } from "./views/memory.js";
+import { overview } from "./views/overview.js";
+import { graveyard, rules, writers } from "./views/registers.js";
+import { entries, sentence } from "./words.js";
+
+const POLL = 4000;
+const VIEWS = new Map(Object.entries({ "": overview, memory, key, graveyard, rules, writers, check }));
+const main = document.querySelector("main");
+const part = (id) => document.getElementById(id);
+
+let status = null;
+let drawn = null; // the status that the view was drawn from
+let watching = false;
+
+function draw() {
+  if (!status) return;
+  const { view, params } = here();
+  const focused = main.contains(document.activeElement) && document.activeElement.id;
+  const make = status.locked ? locked : (VIEWS.get(view) ?? unknown);
+  drawn = status;
+  fill(part("news"));
+  fill(main, make(params, status));
+  for (const item of document.querySelectorAll("#side nav a")) {
+    item.ariaCurrent = item.hash === link(view === "key" ? "memory" : view) ? "page" : null;
+  }
+  // Not the key's name: a title goes into the browser's history.
+  const name = document.querySelector("#side nav [aria-current]")?.textContent ?? "Not found";
+  document.title = `${status.trouble?.proved ? "⚠ MISBEHAVIOUR · " : ""}${name} · memory-tlog`;
+  return focused && part(focused);
+}
+
+function navigate() {
+  const same = draw();
+  (same || main).focus({ preventScroll: true });
+  if (!same) scrollTo(0, 0);
+}
+
+function unknown() {
+  return [heading("No such view"), nothing("This address names no view.", h("a", { href: link("") }, "Go to the overview"))];
+}
+
+function locked() {
+  const input = h("input", { type: "password", id: "token", autocomplete: "off", required: true });
+  const said = h("p.quiet", { role: "status" });
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (await offerToken(input.value.trim().replace(/^.*token=|#.*$/g, ""))) await watch();
+    else fill(said, "That is not the address of this run of tlog ui.");
+  };
+  return [
+    heading("This page is locked", "Each time tlog ui starts, it prints a new address that unlocks the page."),
+    card(null, h("form.controls", { onsubmit }, h("label.grow", "Paste that address", input), h("button.primary", "Unlock")), said),
+  ];
+}
+
+function alarm({ trouble }) {
+  if (!trouble) return null;
+  if (!trouble.proved) return h("div.alarm.warn", h("strong", "The log cannot be checked now."), sentence(trouble.message));
+  return h(
+    "div.alarm.bad",
+    h("strong", "Do not trust this log: it has been caught misbehaving."),
+    h("a", { href: link("") }, "See the proof"),
+  );
+}
+
+/** What a view would be drawn differently for, other than a longer log. */
+function standing({ locked, trouble }) {
+  return JSON.stringify([locked, trouble?.proved, trouble?.code]);
+}
+
+async function watch() {
+  if (watching) return;
+  watching = true;
+  const before = status;
+  status = await ask("status").catch((error) => (error.status === 401 ? { locked: true } : { trouble: error }));
+  if (before?.trouble?.proved && status.trouble && !status.origin) status = before; // proof does not lapse
+  watching = false;
+  status.writers?.forEach(colourOf);
+  const reader = status.origin && ["Read as ", h("bdi", status.reader), status.private && ", with the team's secret"];
+  fill(part("about"), reader && [h("strong", status.origin), h("span", reader), h("span", "Read-only")]);
+  if (!before || standing(before) !== standing(status)) {
+    fill(part("alarm"), alarm(status));
+    if (!drawn?.head || !status.trouble || status.trouble.proved) draw(); // an outage leaves what was checked on show
+  } else if (status.head && drawn.head && status.head.size > drawn.head.size && status.head.size > before.head.size) {
+    const news = `The log has grown by ${entries(status.head.size - drawn.head.size)}.`;
+    fill(part("news"), h("div", news, h("button", { type: "button", onclick: navigate }, "Refresh")));
+  }
+}
+
+function setTheme(theme) {
+  if (theme) document.documentElement.dataset.theme = theme;
+}
+
+setTheme(kept.get("theme"));
+part("theme").addEventListener("click", () => {
+  const now = document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark");
+  kept.set("theme", now === "dark" ? "light" : "dark");
+  setTheme(kept.get("theme"));
+});
+part("skip").addEventListener("click", () => main.focus());
+addEventListener("keydown", (event) => {
+  if (event.key === "/" && !event.target.matches("input") && part("search")) {
+    event.preventDefault();
+    part("search").focus();
+  }
+});
+addEventListener("hashchange", navigate);
+addEventListener("doubt", watch);
+watchDrops(navigate);
+await takeToken();
+await watch();
+setInterval(() => status.locked || watch(), POLL);

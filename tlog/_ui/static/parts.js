@@ -1,0 +1,111 @@
+// The pieces that several views share.
+
+import { changed } from "./address.js";
+import { h } from "./dom.js";
+import { count, moment, number } from "./words.js";
+
+const COLOURS = 7;
+const colours = new Map();
+
+/** The class that colours a writer. The first few writers each get one of their own. */
+export function colourOf(name) {
+  if (name === null) return "c-rest";
+  if (!colours.has(name)) colours.set(name, colours.size % COLOURS);
+  return `c${colours.get(name)}`;
+}
+
+export function writer(name) {
+  return h(`span.writer.${colourOf(name)}`, h("bdi", name ?? "All others"));
+}
+
+export function time(when) {
+  return h("time", { datetime: when, title: when }, moment(when));
+}
+
+export function badge(text, tone = "plain") {
+  return h(`span.badge.${tone}`, text);
+}
+
+export function heading(title, lead, ...beside) {
+  return h("header.heading", h("div", h("h1", title), lead && h("p.lead", lead)), beside);
+}
+
+export function card(title, ...content) {
+  return h("section.card", title && h("h2", title), content);
+}
+
+export function nothing(title, words) {
+  return h("div.nothing", h("strong", title), words && h("p", words));
+}
+
+/** Pairs of a label and its content; a pair with no content is left out. */
+export function facts(pairs) {
+  return h("dl.facts", pairs.filter(([, content]) => content).map(([label, content]) => [h("dt", label), h("dd", content)]));
+}
+
+/** An empty table. On a phone its rows become cards, so each cell carries its column's name. */
+export function table(columns) {
+  const body = h("tbody");
+  const element = h("table.rows", h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name)))), body);
+  const row = (cells) => h("tr", cells.map((cell, i) => h("td", { "data-label": columns[i] }, h("div", cell))));
+  return { element, body, row };
+}
+
+export function tabs(names, chosen) {
+  const tab = ([name, label], i) => {
+    const go = (event) => (event.currentTarget.href = changed({ tab: i ? name : null }));
+    const current = name === chosen && "page";
+    return h("a", { id: `tab-${name}`, href: changed({ tab: i ? name : null }), "aria-current": current, onclick: go }, label);
+  };
+  return h("nav.tabs", { "aria-label": "Parts of this view" }, Object.entries(names).map(tab));
+}
+
+export function mark(yes) {
+  return h(`span.mark.${yes ? "good" : "warn"}`, yes ? "Yes" : "No");
+}
+
+export function badges(version) {
+  return [
+    version.status !== "live" && badge(version.status, version.status === "deleted" ? "plain" : "warn"),
+    version.retracted_by && badge("retracted", "warn"),
+    version.contradicts.length > 0 && badge("contradicted", "bad"),
+    version.flagged.length > 0 && badge("built on a contradiction", "bad"),
+  ];
+}
+
+/** Why a version has no text to show. */
+export function absence(version) {
+  const decision = version.erased ?? version.hidden;
+  if (decision) return `${version.erased ? "Erased" : "Hidden"} by ${decision.by} under the rule ${decision.rule}.`;
+  if (version.op === "delete") return "The key was deleted.";
+  if (version.sealed) return "Private: this value needs the team's secret.";
+  if (version.bytes !== null) return `${count(version.bytes, "byte")} that are not text.`;
+  return version.sha256 ? `Only its fingerprint is here: SHA-256 ${version.sha256}` : "The value was not supplied.";
+}
+
+export function value(version) {
+  if (version.text === null) return h("p.absence", absence(version));
+  if (version.text === "") return h("p.absence", "The value is empty.");
+  const cut = version.cut && h("p.quiet", `Only the start of its ${count(version.bytes, "byte")} is shown.`);
+  return [h("pre.value", { tabindex: 0 }, version.text), cut];
+}
+
+export function byline(version) {
+  return h("p.byline", writer(version.writer), h("span", `version ${version.ref}`), time(version.logged_at), badges(version));
+}
+
+/** Versions that are live together, next to one another. */
+export function sideBySide(versions) {
+  return h("div.sides", versions.map((version) => h("article.side", byline(version), value(version))));
+}
+
+/** The hunks of a unified diff. */
+export function hunks({ lines, more }) {
+  if (lines === null) return h("p.absence", "The values are too long to compare line by line.");
+  if (!lines.length) return h("p.absence", "The text is the same.");
+  const line = (text) => {
+    if (text.startsWith("@@")) return h("div.hunk", `Line ${Math.max(1, /\+(\d+)/.exec(text)[1])}`);
+    return h({ "+": "ins", "-": "del" }[text[0]] ?? "div", text.slice(1) || " ");
+  };
+  return [h("div.hunks", { tabindex: 0 }, lines.map(line)), more > 0 && h("p.quiet", `${number(more)} more lines are not shown.`)];
+}

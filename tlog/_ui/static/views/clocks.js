@@ -1,0 +1,90 @@
+// Choosing a moment on memory's two clocks.
+
+import { ask } from "../api.js";
+import { fill, h } from "../dom.js";
+import { entries, moment } from "../words.js";
+
+const SETTLE = 180; // milliseconds without a move, before a slider's place counts
+const SURVEY_PAUSE = 2000;
+
+/** The times at which versions start to hold. Listeners are called again while the list is partial. */
+export function validStops(owner) {
+  const listeners = [];
+  const load = async () => {
+    const { stops, survey } = await ask("clocks");
+    const past = stops.filter((stop) => new Date(stop) <= Date.now());
+    for (const listener of listeners) listener([...past, null, ...stops.slice(past.length)]);
+    if (!survey.done && !survey.problem) setTimeout(() => owner.isConnected && load().catch(() => {}), SURVEY_PAUSE);
+  };
+  load().catch(() => {}); // the view below says what is wrong
+  return (listener) => listeners.push(listener);
+}
+
+/** Two sliders, each with a field for an exact time. `chosen` is {at, valid}; null means now, or the same time. */
+export function clocks({ id, title, size, chosen, onStops, onchange }) {
+  let stops = [null];
+  let timer;
+  const slider = (name, oninput) => h("input", { type: "range", id: `${id}-${name}`, oninput });
+  const field = (name, label) =>
+    h("input", {
+      type: "datetime-local",
+      step: 1,
+      "aria-label": `${label}, as a time in UTC`,
+      onchange: ({ target }) => choose(name, target.value && `${new Date(`${target.value}Z`).toISOString().slice(0, 19)}.999999Z`),
+    });
+  const sliders = {
+    at: slider("at", ({ target }) => choose("at", Number(target.value) === size && id === "to" ? null : `@${target.value}`)),
+    valid: slider("valid", ({ target }) => choose("valid", stops[target.value])),
+  };
+  const labels = { at: "What the log knew", valid: "What held in the world" };
+  const fields = { at: field("at", labels.at), valid: field("valid", labels.valid) };
+  const outputs = { at: h("output"), valid: h("output") };
+  Object.assign(sliders.at, { min: 1, max: size, value: /^@\d+$/.test(chosen.at) ? chosen.at.slice(1) : size });
+
+  function describe() {
+    const timed = (when) => (Number.isNaN(Date.parse(when)) ? when : moment(when));
+    const { at, valid } = chosen;
+    const words = {
+      at: !at ? `Now, with ${entries(size)}` : at.startsWith("@") ? `After ${entries(Number(at.slice(1)))} of ${size.toLocaleString("en")}` : timed(at),
+      valid: valid ? timed(valid) : "At that same time",
+    };
+    for (const name of ["at", "valid"]) {
+      fill(outputs[name], words[name]);
+      sliders[name].setAttribute("aria-valuetext", words[name]);
+    }
+  }
+
+  function choose(name, when) {
+    chosen[name] = when || null;
+    describe();
+    clearTimeout(timer);
+    timer = setTimeout(() => element.isConnected && onchange(), SETTLE);
+  }
+
+  function placeValid() {
+    const reached = stops.findLastIndex((stop) => new Date(stop ?? Date.now()) <= new Date(chosen.valid));
+    Object.assign(sliders.valid, { min: 0, max: stops.length - 1, value: chosen.valid ? Math.max(reached, 0) : stops.indexOf(null) });
+  }
+
+  onStops((given) => {
+    stops = given;
+    placeValid();
+  });
+  placeValid();
+  describe();
+  const dial = (name) =>
+    h("div.dial", h("label", { for: sliders[name].id }, labels[name]), outputs[name], sliders[name], h("span.exact", fields[name], "UTC"));
+  const element = h("fieldset.clocks", h("legend", { class: title ? null : "unseen" }, title ?? "The moment shown"), dial("at"), dial("valid"));
+
+  /** Show what the chosen moment came to. */
+  element.settled = (found) => {
+    const times = { at: chosen.at?.startsWith("@") ? found.logged_at : (chosen.at ?? (chosen.valid ? found.logged_at : found.valid)), valid: found.valid };
+    for (const name of ["at", "valid"]) {
+      const when = new Date(times[name] ?? NaN);
+      if (document.activeElement !== fields[name]) fields[name].value = Number.isNaN(+when) ? "" : when.toISOString().slice(0, 19);
+    }
+    if (document.activeElement !== sliders.at) sliders.at.value = found.size;
+    if (document.activeElement !== sliders.valid) placeValid();
+  };
+  return element;
+}

@@ -1,0 +1,88 @@
+// Memory at a moment: its keys, what changed since another moment, and where writers disagree.
+
+import { here, keyLink, note } from "../address.js";
+import { ask } from "../api.js";
+import { add, h } from "../dom.js";
+import { region, surveyed, windows } from "../loading.js";
+import { badge, byline, heading, hunks, nothing, sideBySide, tabs } from "../parts.js";
+import { count } from "../words.js";
+import { clocks, validStops } from "./clocks.js";
+import { matches, tree } from "./tree.js";
+
+const TYPING = 250;
+const TABS = { keys: "Keys", changes: "Changes", conflicts: "Conflicts" };
+
+export function memory(params, status) {
+  const tab = Object.hasOwn(TABS, params.tab) ? params.tab : "keys";
+  const size = status.head?.size ?? 1;
+  const result = region();
+  const onStops = validStops(result);
+  const to = { at: params.at, valid: params.valid };
+  const from = tab === "changes" && { at: params.from ?? `@${Math.max(1, size - 10)}`, valid: params.from_valid };
+
+  function show() {
+    note({ ...to, ...(from && { from: from.at, from_valid: from.valid }) });
+    result.load(async () => {
+      const [end, start] = await Promise.all([ask("moment", to), from && ask("moment", from)]);
+      toClocks.settled(end);
+      if (start) fromClocks.settled(start);
+      const moment = { at: end.at, valid: end.valid };
+      const { q, prefix } = here().params;
+      if (tab === "changes") return differences({ ...moment, from: start.at, from_valid: start.valid, prefix });
+      if (tab === "conflicts") return conflicts(moment);
+      return q?.trim() ? matches(q, moment) : tree(moment, Boolean(to.at || to.valid));
+    });
+  }
+
+  function filter(name, label, placeholder) {
+    let timer;
+    const oninput = ({ target }) => {
+      note({ [name]: target.value });
+      clearTimeout(timer);
+      timer = setTimeout(() => result.isConnected && show(), TYPING);
+    };
+    return h("input", { type: "search", id: "search", value: params[name], placeholder, "aria-label": label, oninput });
+  }
+
+  const shared = { size, onStops, onchange: show };
+  const fromClocks = from && clocks({ ...shared, id: "from", title: "From", chosen: from });
+  const toClocks = clocks({ ...shared, id: "to", title: from ? "To" : null, chosen: to });
+  show();
+  return [
+    heading("Memory", "Memory has two clocks: when the log learned a thing, and when that thing held in the world."),
+    tabs(TABS, tab),
+    h("section.card", fromClocks, toClocks),
+    tab === "keys" && h("section.card", filter("q", "Search the keys", "Search the names of keys"), result),
+    tab === "changes" && [filter("prefix", "Only under this folder", "Only under this folder, such as user/42"), result],
+    tab === "conflicts" && result,
+  ];
+}
+
+function differences(asked) {
+  const TONES = { added: "good", removed: "bad", changed: "plain" };
+  const row = (one) =>
+    h(
+      "section.card.difference",
+      h("header.split", h("h2", h("a", { href: keyLink(one.logged_key, { tab: "history" }) }, h("bdi", one.key))), badge(one.change, TONES[one.change])),
+      (one.after.length ? one.after : one.before).map((version) => add(byline(version), !one.after.length && "wrote what was removed")),
+      hunks(one),
+    );
+  const fetch = (after) => ask("diff", { ...asked, after });
+  return surveyed(fetch, (first) => {
+    const empty = first.survey.done && nothing("No key differs between these two moments.");
+    return windows({ list: h("div.stack"), fetch, row, first, empty });
+  });
+}
+
+function conflicts(moment) {
+  const row = ({ key, versions }) =>
+    h(
+      "section.card.conflict",
+      h("header.split", h("h2", h("a", { href: keyLink(versions[0].logged_key) }, h("bdi", key))), badge(`${count(versions.length, "version")} at once`, "bad")),
+      sideBySide(versions),
+    );
+  return [
+    h("p.quiet", "These writers changed a key unaware of one another. No clock picks a winner: all stand until someone who has read them writes again."),
+    windows({ list: h("div.stack"), fetch: (after) => ask("conflicts", { ...moment, after }), row, empty: nothing("No writers disagree at this moment.") }),
+  ];
+}

@@ -1,0 +1,52 @@
+// Numbers, times and names as people read them. Every time is in UTC, and says so.
+
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const UNITS = [["year", 31_557_600], ["day", 86_400], ["hour", 3_600], ["minute", 60], ["second", 1]];
+
+export function number(value) {
+  return value.toLocaleString("en");
+}
+
+export function count(value, thing, things = `${thing}s`) {
+  return `${number(value)} ${value === 1 ? thing : things}`;
+}
+
+export function entries(value) {
+  return count(value, "entry", "entries");
+}
+
+export function day(when) {
+  const date = new Date(when);
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
+}
+
+export function clock(when) {
+  return new Date(when).toISOString().slice(-13, -5);
+}
+
+export function moment(when) {
+  return `${day(when)}, ${clock(when)} UTC`;
+}
+
+/** In the largest unit that measures it exactly. */
+export function duration(seconds) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= size && seconds % size === 0) ?? UNITS.at(-1);
+  return count(seconds / size, unit);
+}
+
+export function ago(when) {
+  const seconds = (Date.now() - new Date(when)) / 1000;
+  if (seconds < -60) return `at ${moment(when)}, which is in the future`;
+  const unit = UNITS.find(([, size]) => seconds >= size);
+  return unit ? `${count(Math.floor(seconds / unit[1]), unit[0])} ago` : "just now";
+}
+
+export function sentence(text) {
+  const capital = text.startsWith("http") ? text : text.charAt(0).toUpperCase() + text.slice(1);
+  return /[.?!]$/.test(text) ? capital : `${capital}.`;
+}
+
+export function clip(text, most) {
+  const letters = [...text];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+}

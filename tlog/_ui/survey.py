@@ -1,0 +1,182 @@
+"""One pass over every change in the log, in the background, for what no single query answers.
+
+It keeps who wrote which key when, and no values. The log only grows, so each round goes on from the last.
+"""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tlog import _limits
+from tlog._client.known import end_of
+from tlog._client.reading import Moment, Reading
+from tlog._errors import Error
+from tlog._memory import times, wire
+from tlog._memory.answer import Page
+from tlog._memory.names import Ref
+from tlog._memory.query import Query
+from tlog._standards.head import Head
+from tlog._ui.pages import page_of
+from tlog._ui.shapes import Document
+
+_WAIT_SECONDS = 0.5  # how long a request waits for the survey, before it gets a partial answer
+_GIVE_WAY_SECONDS = 2.0
+
+Tally = Counter[tuple[str, int]]  # changes, by writer and second
+
+
+class _Seen(NamedTuple):
+    entry: int
+    valid_from: int
+    valid_to: int
+
+
+class Survey:
+    """`on_head` is called on the survey's thread, before each round."""
+
+    def __init__(self, reading: Reading, on_head: Callable[[Head], None]) -> None:
+        self._reading, self._on_head = reading, on_head
+        self._changed = threading.Condition()
+        self._wanted = self._size = self._changes_read = self._marks_read = self._requests = 0
+        self._problem: str | None = None
+        self._stopping = False
+        self._scope: tuple[str, ...] = ()
+        self._versions: dict[str, list[_Seen]] = defaultdict(list)
+        self._names: dict[str, str] = {}
+        self._keys_of: dict[int, list[str]] = defaultdict(list)
+        self._marked: set[str] = set()
+        self._tallies: dict[str, Tally] = {"logged": Counter(), "valid": Counter()}
+        self._writers: Counter[str] = Counter()
+        self._thread = threading.Thread(target=self._run, name="survey", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def reach(self, size: int) -> None:
+        """Ask for the first `size` entries, and wait a moment for them. After a failure, it tries again."""
+        with self._changed:
+            self._wanted, self._problem = max(self._wanted, size), None
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._size >= size or self._problem, _WAIT_SECONDS)
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Two threads that both compute slow each other several times over, so the survey rests during a request."""
+        with self._changed:
+            self._requests += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._requests -= 1
+                self._changed.notify_all()
+
+    def progress(self) -> Document:
+        """Take it before what it describes: the survey may move on in between, but never back."""
+        with self._changed:
+            return {
+                "done": self._size >= self._wanted,
+                "read": self._changes_read,
+                "of": self._wanted,
+                "keys": len(self._versions),
+                "problem": self._problem,
+                "scope": self._scope,
+            }
+
+    def tally(self, clock: str) -> Tally:
+        with self._changed:
+            return self._tallies[clock].copy()
+
+    def writers(self) -> Counter[str]:
+        """How many changes each made, in the order of their first."""
+        with self._changed:
+            return self._writers.copy()
+
+    def names(self) -> list[tuple[str, str]]:
+        """The name and the logged key of every key that was ever written."""
+        with self._changed:
+            return [(self._names.get(key, key), key) for key in self._versions]
+
+    def may_differ(self, one: Moment, other: Moment) -> list[tuple[str, str]]:
+        """Of `names`, all whose live versions can differ between two settled moments.
+
+        That takes a version logged between the sizes, an interval that starts or ends between the valid times, or a
+        mark. A reader of some prefixes is not shown the marks, so for it any key may differ.
+        """
+        low, high = sorted((one.size or 0, other.size or 0))
+        early, late = sorted((one.valid or 0, other.valid or 0))
+        with self._changed:
+            return [
+                (self._names.get(key, key), key)
+                for key, versions in self._versions.items()
+                if self._scope
+                or key in self._marked
+                or any(low <= i < high or early < start <= late or early < end <= late for i, start, end in versions)
+            ]
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._stopping or (self._size < self._wanted and not self._problem))
+                if self._stopping:
+                    return
+            try:
+                self._round()
+            except Error as error:
+                with self._changed:
+                    self._problem = str(error)
+                    self._changed.notify_all()
+
+    def _round(self) -> None:
+        head = self._reading.connection.trust.sync()
+        self._on_head(head)
+        self._scope = self._reading.readable()
+        while self._changes_read < head.size and not self._stopping:
+            page = self._page(Query("changes", prefixes=self._scope, after=_before(self._changes_read)), head.size)
+            with self._changed:
+                self._add(page)
+                self._changes_read = _end(page)
+        while self._marks_read < head.size and not self._scope and not self._stopping:
+            page = self._page(Query("marks", after=_before(self._marks_read)), head.size)
+            targets = [page.proved.target(row.ref)[1].version for row in page.answer.rows]
+            with self._changed:
+                self._marked.update(key for ref in targets for key in self._key_at(ref))
+                self._marks_read = _end(page)
+        with self._changed:
+            self._size = head.size
+            self._changed.notify_all()
+
+    def _page(self, query: Query, size: int) -> Page:
+        with self._changed:
+            self._changed.wait_for(lambda: self._stopping or not self._requests, _GIVE_WAY_SECONDS)
+        show = wire.OPENINGS if self._reading.connection.secret else wire.NOTHING  # a private name is in its opening
+        return page_of(self._reading, query, Moment(size), show)
+
+    def _add(self, page: Page) -> None:
+        for row, version in zip(page.answer.rows, page.versions, strict=True):
+            key, start = version.logged_key, times.to_micros(version.valid_from)
+            self._versions[key].append(_Seen(row.ref.entry, start, end_of(version)))
+            self._keys_of[row.ref.entry].append(key)
+            if version.key != key:
+                self._names[key] = version.key
+            self._writers[version.writer] += 1
+            self._tallies["logged"][version.writer, times.to_micros(version.logged_at) // _limits.SECOND] += 1
+            self._tallies["valid"][version.writer, start // _limits.SECOND] += 1
+
+    def _key_at(self, ref: Ref) -> list[str]:
+        return self._keys_of.get(ref.entry, [])[ref.position : ref.position + 1]
+
+
+def _before(index: int) -> int | None:
+    return index - 1 if index else None
+
+
+def _end(page: Page) -> int:
+    through = page.statement.through
+    return through + 1 if isinstance(through, int) else page.statement.size
