@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from tlog._errors import BadInput
+from tlog._service.advice import advise
 from tlog._service.arguments import Group
 from tlog._service.command import run_command
 from tlog._service.logs import start_logging
@@ -28,26 +29,38 @@ _state = click.option(
     metavar="DIR",
     help="The folder for keys, heads, hashes and evidence; made if it is missing.",
 )
-_name = click.option("--name", help="The witness's name, such as example.org/witness. It is fixed on first use.")
+_name = click.option(
+    "--name", metavar="NAME", help="The witness's name, such as example.org/witness. It is fixed on first use."
+)
 
 
-@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="memory-tlog")
+@click.group(
+    "tlog-gossip",
+    cls=Group,
+    epilog="Example: tlog-gossip run --log https://log.example --policy team.policy --state ./gossip\n"
+    "`tlog completion` sets up tab completion for this command too.",
+)
+@click.version_option(package_name="memory-tlog", prog_name="tlog-gossip")
 def cli() -> None:
     """Catch a log that shows different histories to different people, and act as its witness."""
 
 
-@cli.command()
-@click.option("--log", multiple=True, metavar="URL", help="A log to follow. Repeatable.  [default: the policy's URLs]")
+@cli.command(epilog="Example: tlog-gossip run --policy team.policy --state ./gossip --peer https://gossip.example")
+@click.option(
+    "--log", multiple=True, metavar="URL", help="A log or a mirror to follow. Repeatable.  [default: the policy's URLs]"
+)
 @click.option(
     "--policy",
     required=True,
     envvar="TLOG_POLICY",
+    show_envvar=True,
     type=click.Path(dir_okay=False, path_type=Path),
     help="The logs to watch, and the witnesses and monitors to poll.",
 )
 @_state
-@click.option("--peer", multiple=True, metavar="URL", help="A gossip node to exchange heads with. Repeatable.")
+@click.option(
+    "--peer", multiple=True, metavar="URL", help="A gossip node or a monitor to exchange heads with. Repeatable."
+)
 @click.option("--interval", type=_SECONDS, default=5.0, show_default=True, metavar="SECONDS", help="Between rounds.")
 @click.option(
     "--deadline",
@@ -69,7 +82,7 @@ def run(
     sinks: Sequence[Sink],
     settings: Settings,
 ) -> None:
-    """Compare signed heads with clients and peers, and cosign heads as a witness."""
+    """Compare signed heads with clients and peers. It also cosigns heads, as a witness."""
     from tlog._service.serving import serve  # aiohttp is slow to load, and `key` does not need it
     from tlog_gossip._node import Config, Node
     from tlog_gossip._routes import make_app
@@ -84,7 +97,7 @@ def run(
         serve(make_app(Node(config, resources)), settings)
 
 
-@cli.command()
+@cli.command(epilog="Example: tlog-gossip key --state ./gossip --name example.org/witness")
 @_state
 @_name
 @click.option(
@@ -95,10 +108,10 @@ def run(
     help="From its next start, the witness cosigns with every key that has been made.",
 )
 def key(state: Path, name: str | None, algorithm: str) -> None:
-    """Print the witness's verifier key, for a policy's `witness` line. The key is made on first use."""
+    """Print the witness's verifier key. It is made on first use, for a policy's `witness` line."""
     signers = load_signers(state, name, add_mldsa44=algorithm == "ml-dsa-44")
     click.echo(signers[0 if algorithm == "ed25519" else 1].verifier)
 
 
 def main() -> NoReturn:
-    run_command(cli)
+    run_command(cli, advise)

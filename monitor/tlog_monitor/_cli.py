@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from tlog._errors import BadInput, Unavailable, VerificationFailed
+from tlog._service.advice import advise
+from tlog._service.arguments import Group
 from tlog._service.command import run_command
 from tlog._service.logs import start_logging
 from tlog._service.options import MONITOR_PORT, Command, Settings, config_option, service_options
+from tlog._service.progress import bar
 from tlog._service.sinks import alert_options
 from tlog._system import files
 from tlog_monitor._keys import load_identity
 
 if TYPE_CHECKING:
     from tlog_monitor._config import Config
+    from tlog_monitor._monitor import Monitor
 
 _DEADLINE_SECONDS = 300.0
 _SECONDS = click.FloatRange(0.01, 30 * 86_400)
@@ -27,21 +31,24 @@ _state = click.option(
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder for the key, the mirrors and evidence; made if it is missing.",
+    help="The folder for the key, the mirrors and evidence; made if it is missing. One process uses it at a time.",
 )
-_name = click.option("--name", help="The monitor's name, such as example.org/monitor. It is fixed on first use.")
+_name = click.option(
+    "--name", metavar="NAME", help="The monitor's name, such as example.org/monitor. It is fixed on first use."
+)
 _SHARED = (
     click.option(
         "--log",
         "logs",
         multiple=True,
         metavar="URL|DIR",
-        help="A log, or a static copy of its tiles. Repeatable.  [default: the policy's URLs]",
+        help="A log's URL or folder, or a static copy of its tiles. Repeatable.  [default: the policy's URLs]",
     ),
     click.option(
         "--policy",
         required=True,
         envvar="TLOG_POLICY",
+        show_envvar=True,
         type=click.Path(dir_okay=False, path_type=Path),
         help="The trusted keys of the logs, and of their witnesses.",
     ),
@@ -51,6 +58,7 @@ _SHARED = (
         "--as",
         "writer",
         envvar="TLOG_WRITER",
+        show_envvar=True,
         metavar="NAME",
         help="Read the log with this key from TLOG_HOME.  [default: the monitor's own key]",
     ),
@@ -105,13 +113,18 @@ def _config(
     return Config(policy=files.read_policy(policy), values=not no_values, watch=watch, **rest)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="memory-tlog")
+@click.group(
+    "tlog-monitor",
+    cls=Group,
+    epilog="Example: tlog-monitor audit --log https://log.example --policy team.policy --state ./monitor\n"
+    "`tlog completion` sets up tab completion for this command too.",
+)
+@click.version_option(package_name="memory-tlog", prog_name="tlog-monitor")
 def cli() -> None:
     """Replay every entry of a log, keep a mirror of it, countersign its answers, and raise alerts."""
 
 
-@cli.command()
+@cli.command(epilog="Example: tlog-monitor audit --log https://log.example --policy team.policy --state ./monitor")
 @_shared_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @config_option
@@ -128,7 +141,8 @@ def audit(as_json: bool, **options: Any) -> int:
     try:
         with ExitStack() as resources:
             monitor = Monitor(_config(**options), resources)
-            monitor.audit()
+            with bar("auditing", "entries", poll=lambda: _audited(monitor)):
+                monitor.audit()
             return report(monitor, as_json=as_json)
     except (
         VerificationFailed
@@ -136,7 +150,7 @@ def audit(as_json: bool, **options: Any) -> int:
         raise Unavailable(f"the state folder {options['state']} cannot be used: {error}") from None
 
 
-@cli.command()
+@cli.command(epilog="Example: tlog-monitor run --log https://log.example --policy team.policy --state ./monitor")
 @_shared_options
 @click.option("--interval", type=_SECONDS, default=5.0, show_default=True, metavar="SECONDS", help="Between rounds.")
 @click.option(
@@ -149,7 +163,11 @@ def audit(as_json: bool, **options: Any) -> int:
     "--public", is_flag=True, help="Give entries, changes and evidence to anyone. Queries still need a grant."
 )
 @click.option(
-    "--url", "urls", multiple=True, help="Where clients reach this monitor, if not at this machine's address."
+    "--url",
+    "urls",
+    multiple=True,
+    metavar="URL",
+    help="Where clients reach this monitor, if not at this machine's address. Their tokens name it.",
 )
 @service_options(MONITOR_PORT)
 def run(
@@ -169,13 +187,18 @@ def run(
         serve(make_app(Monitor(config, resources), public=public, urls=urls), settings)
 
 
-@cli.command()
+@cli.command(epilog="Example: tlog-monitor key --state ./monitor --name example.org/monitor")
 @_state
 @_name
 def key(state: Path, name: str | None) -> None:
-    """Print the monitor's verifier key, for `tlog grant` and a policy's `#monitor` line. It is made on first use."""
+    """Print the monitor's verifier key. It is made on first use, for `tlog grant` and a policy's `#monitor` line."""
     click.echo(load_identity(state, name).signer.verifier)
 
 
+def _audited(monitor: "Monitor") -> tuple[int, int]:
+    followers = [log.follower for log in monitor.logs]
+    return sum(one.auditor.size for one in followers), sum(one.view.size for one in followers)
+
+
 def main() -> NoReturn:
-    run_command(cli)
+    run_command(cli, advise)

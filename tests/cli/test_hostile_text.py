@@ -28,7 +28,7 @@ def test_a_servers_words_cannot_act_on_the_clients_terminal(tlog, log):
     with Site(lambda path, body: Answer(403, json.dumps({"error": HOSTILE, "message": HOSTILE}).encode())) as site:
         shown = tlog("head", "--log", site.url, "--policy", log / "policy", code=5).err
     assert "owned" in shown
-    assert shown.count("\n") == 1
+    assert [line.partition(":")[0] for line in shown.splitlines()] == ["error", "hint"]
     assert not ACTIVE.search(shown)
 
 

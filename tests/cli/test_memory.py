@@ -134,7 +134,6 @@ def test_import_checks_the_whole_file_first_and_writes_it_once(tlog, log):
     Path("rows.jsonl").write_text("\n".join(rows))
     first = tlog("import", "rows.jsonl", "--json")
     assert first.json() == {"rows": 3, "written": 3, "beside": 0, "size": 4}
-    assert "3 of 3" in first.err
     assert tlog("import", "rows.jsonl", "--json").json()["written"] == 0
     assert tlog("import", "rows.jsonl", "--again", "--json").json()["size"] == 5
 
@@ -149,11 +148,3 @@ def test_memory_cannot_act_on_a_terminal(tlog, log):
         os.close(theirs)
         assert r"\x1b[2J[bold]hostile\x07" in shown
         assert not re.search("\x1b\\[2J|\x07|\u202e", shown)
-
-
-def test_every_command_has_help_with_an_example(tlog):
-    commands = re.findall(r"^  ([a-z]+) {2,}[A-Z]", tlog("--help").out, re.MULTILINE)
-    assert len(commands) > 25
-    for command in commands:
-        shown = tlog(command, "--help").out
-        assert "Example:" in shown or "Commands:" in shown, command

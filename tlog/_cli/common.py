@@ -4,7 +4,8 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from tlog._client.connection import ADMIN
 from tlog._client.failover import urls_of
 from tlog._client.log import Log
 from tlog._errors import BadInput
+from tlog._service import progress
 from tlog._service.command import printable
 from tlog._system.http import is_url
 
 Function = Callable[..., Any]
 NO = 1  # the exit code for "the answer is no"
+_DRAWN_ROWS = 500
 
 
 class _Whole(click.types.StringParamType):
@@ -51,7 +54,11 @@ policy_option = click.option(
     "--policy", metavar="FILE", envvar="TLOG_POLICY", show_envvar=True, help="Trusted keys.  [default: DIR/policy]"
 )
 secret_option = click.option(
-    "--secret", metavar="FILE", envvar="TLOG_SECRET", show_envvar=True, help="The team's secret, for private memory."
+    "--secret",
+    metavar="FILE",
+    envvar="TLOG_SECRET",
+    show_envvar=True,
+    help="The team's secret, for private memory; `none` to do without it on purpose.",
 )
 at_option = click.option("--at", metavar="T", help="As the log knew it then: RFC 3339, a date, '3d ago', or @SIZE.")
 valid_at_option = click.option("--valid-at", metavar="T", help="What held in the world then.  [default: --at]")
@@ -89,6 +96,12 @@ class Target:
             create=False,
         )
 
+    @contextmanager
+    def using(self, *, from_monitor: bool = False) -> Iterator[Log]:
+        """`open`, for work that has an end: if it takes long, a terminal shows that it is under way."""
+        with progress.bar(click.get_current_context().command_path), self.open(from_monitor=from_monitor) as log:
+            yield log
+
 
 def client_options(command: Function) -> Function:
     """Adds the options of every command that uses a log. The command gets `target` and `as_json`."""
@@ -106,8 +119,8 @@ def client_options(command: Function) -> Function:
         log_option,
         policy_option,
         option("--as", "TLOG_WRITER", "writer", metavar="NAME", default=ADMIN, show_default=True, help="Who signs."),
-        option("--gossip", "TLOG_GOSSIP", metavar="URL", multiple=True, help="A gossip node to tell each head."),
-        option("--monitor", "TLOG_MONITOR", metavar="URL", multiple=True, help="A monitor to check each answer."),
+        option("--gossip", "TLOG_GOSSIP", metavar="URL", multiple=True, help="Gossip nodes to tell each head."),
+        option("--monitor", "TLOG_MONITOR", metavar="URL", multiple=True, help="Monitors to check each answer."),
         secret_option,
         json_option,
     )(with_target)
@@ -135,12 +148,15 @@ def check_writable(path: str, what: str) -> None:
 
 def say(*lines: str, err: bool = False) -> None:
     """Memory is hostile text: nothing in a line can act on the terminal."""
-    for line in lines:
-        click.echo("\t".join(map(printable, line.split("\t"))), err=err)
+    if lines:
+        with progress.cleared():
+            for line in lines:
+                click.echo("\t".join(map(printable, line.split("\t"))), err=err)
 
 
 def emit(document: object) -> None:
-    click.echo(json.dumps(document))
+    with progress.cleared():
+        click.echo(json.dumps(document))
 
 
 def report(as_json: bool, document: object, *lines: str) -> None:
@@ -152,10 +168,20 @@ def report(as_json: bool, document: object, *lines: str) -> None:
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned under headings on a terminal; in a pipe, one row to a line, with tabs between the cells."""
-    cells = ([printable(str(cell)) for cell in row] for row in rows)
-    if not sys.stdout.isatty():
-        for row in cells:
-            click.echo("\t".join(row))
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    with progress.cleared():
+        if not sys.stdout.isatty():
+            click.echo("".join("\t".join(row) + "\n" for row in cells), nl=False)
+        elif cells:
+            _draw(columns, cells)
+        else:
+            say("(none)", err=True)
+
+
+def _draw(columns: Sequence[str], cells: list[list[str]]) -> None:
+    if len(cells) > _DRAWN_ROWS:  # rich takes too long over so many
+        widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
+        click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (columns, *cells)))
         return
     from rich.console import Console
     from rich.table import Column, Table
@@ -173,4 +199,5 @@ def count(number: int, thing: str, things: str = "") -> str:
 
 def confirmed(question: str, yes: bool, as_json: bool) -> bool:
     """Asks only a person: in a pipe, and with --json, the answer is --yes or no."""
-    return yes or (not as_json and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question))
+    with progress.cleared():
+        return yes or (not as_json and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question))

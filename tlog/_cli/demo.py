@@ -31,7 +31,10 @@ _PATIENCE_SECONDS = 30
 @click.option("--keep", metavar="DIR", type=click.Path(path_type=Path), help="Work in this new folder, and keep it.")
 @json_option
 def demo(keep: Path | None, as_json: bool) -> None:
-    """Watch two agents write, a monitor audit, and gossip catch a forked log. It touches none of your own files."""
+    """See it all work, and a forked log get caught.
+
+    Two agents write, a monitor audits, and gossip proves the fork. It touches none of your own files.
+    """
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with ExitStack() as stack:
         if keep and keep.exists() and any(keep.iterdir()):

@@ -25,9 +25,9 @@ _COLUMNS = ("archived", "rewritten", "elsewhere", "no trace")
 )
 @client_options
 def show_departures(key: str, archive: tuple[str, ...], pending: str | None, target: Target, as_json: bool) -> int:
-    """Show the sentences that left a key, and which of them left no trace."""
+    """Show the sentences that left a key. It says which of them left no trace."""
     draft = None if pending is None else _read(pending)
-    with target.open() as log:
+    with target.using() as log:
         found = departures(log, key, archive=archive, pending=draft)
     if as_json:
         emit(_document(found))

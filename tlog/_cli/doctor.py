@@ -11,6 +11,7 @@ from tlog._client.connection import Connection
 from tlog._client.doctor import QUESTIONS, Diagnosis, diagnose
 from tlog._client.home import Home
 from tlog._errors import BadInput
+from tlog._service.progress import bar
 
 _REQUEST_SECONDS = 10.0
 
@@ -26,15 +27,19 @@ _REQUEST_SECONDS = 10.0
 )
 @client_options
 def doctor(wait: float, target: Target, as_json: bool) -> int:
-    """Check now whether this memory is transparent: inclusion, consistency, gossip and monitoring.
+    """Check now whether this memory is transparent.
 
-    Exits 0 only for four yeses, and otherwise 1. It writes nothing to the log.
+    It asks four questions: inclusion, consistency, gossip and monitoring. It exits 0 only for four yeses, and
+    otherwise 1. It writes nothing to the log.
     """
     if not target.log:
         raise BadInput("name the log with --log DIR or --log URL, or set TLOG_LOG")
     if math.isnan(wait):
         raise BadInput("--wait must be a number")
-    with closing(Connection(target.log, target.writer, target.policy, Home(), timeout=_REQUEST_SECONDS)) as connection:
+    with (
+        bar("checking"),
+        closing(Connection(target.log, target.writer, target.policy, Home(), timeout=_REQUEST_SECONDS)) as connection,
+    ):
         found = diagnose(connection, target.gossip, target.monitor, wait)
     transparent = all(check.yes for check in found.checks)
     checks = [check._asdict() | {"question": QUESTIONS[check.name]} for check in found.checks]

@@ -42,7 +42,7 @@ _reason_option = click.option("--reason", metavar="TEXT", default="", help="Why;
 @client_options
 def hide(target: Target, as_json: bool, **given: Any) -> None:
     """Take versions out of reads, and start their grace window. The bytes remain."""
-    with target.open() as log:
+    with target.using() as log:
         hidden = log.hide(**given)
     report(as_json, {"hidden": [version.ref for version in hidden]}, f"hid {count(len(hidden), 'version')}")
 
@@ -53,7 +53,7 @@ def hide(target: Target, as_json: bool, **given: Any) -> None:
 @client_options
 def restore(target: Target, as_json: bool, **given: Any) -> None:
     """Bring hidden versions back."""
-    with target.open() as log:
+    with target.using() as log:
         restored = log.restore(**given)
     report(as_json, {"restored": [version.ref for version in restored]}, f"restored {count(len(restored), 'version')}")
 
@@ -84,7 +84,7 @@ def erase(
     if (keep and keep_derived) or not all("=" in one for one in keep):
         raise BadInput("give --keep REF=REASON for some derived versions, or --keep-derived REASON for all")
     check_writable(out or "erasure.certificate", "the certificate")
-    with target.open() as log:
+    with target.using() as log:
         plan = log.plan_erase(keep=keep_derived or dict(one.split("=", 1) for one in keep), **given)
         if not as_json:
             say(*_plan_lines(plan))
@@ -110,7 +110,7 @@ def erase(
 @client_options
 def graveyard(prefix: str | None, erased: bool, target: Target, as_json: bool) -> None:
     """List what is hidden, by whom, why, and when it may be erased."""
-    with target.open() as log:
+    with target.using() as log:
         graves = log.graveyard(prefix, erased=erased)
     if as_json:
         emit({"graves": [*map(grave_document, graves)]})
@@ -127,8 +127,8 @@ def graveyard(prefix: str | None, erased: bool, target: Target, as_json: bool) -
 @click.argument("key")
 @client_options
 def recall(key: str, target: Target, as_json: bool) -> int:
-    """Like get, but logs that the memory was wanted, which refreshes it under a decay rule."""
-    with target.open() as log:
+    """Like get, but log that the memory was wanted. That refreshes it under a decay rule."""
+    with target.using() as log:
         memory = log.recall(key)
     return print_memory(memory, as_json)
 

@@ -1,35 +1,46 @@
 """The list of commands. Each one's module is loaded only when it is used."""
 
+from collections.abc import Mapping
 from importlib import import_module
+from types import MappingProxyType
 from typing import NoReturn
 
 import click
 
+from tlog._cli.advice import advise
 from tlog._service.arguments import Group
 from tlog._service.command import run_command
 
 # Each heading of the help, and under it, the commands of each module.
 _SECTIONS = {
-    "Start": {"demo": "demo", "operating": "init serve", "up": "up"},
+    "Start": {"demo": "demo", "operating": "init", "up": "up", "completion": "completion"},
     "Write": {"writing": "put delete import"},
-    "Read": {"reading": "get ls history diff conflicts"},
+    "Read": {"reading": "get ls history diff conflicts", "ui": "ui"},
+    "Record an agent's own memory": {"folders": "record checkout", "mcp": "mcp"},
     "Prove and check": {"proving": "prove verify head compare judge", "doctor": "doctor"},
-    "Trace and undo": {"provenance": "blame trace contradict retract reinstate revert export"},
-    "Forget": {
-        "forgetting": "hide restore erase graveyard recall",
-        "retention": "rule hold sweep close",
+    "Trace and undo": {
+        "provenance": "blame trace revert retract reinstate contradict export",
         "departures": "departures",
     },
-    "Adapt": {"folders": "record checkout", "mcp": "mcp"},
-    "Check and recover": {"upkeep": "fsck backup recover salvage"},
-    "Move": {"migrate": "migrate"},
-    "Publish": {"publishing": "publish"},
-    "Keys and grants": {"writers": "keygen secret grant revoke writers token", "operating": "rotate rekey"},
+    "Forget": {"forgetting": "hide restore erase graveyard recall", "retention": "rule hold sweep close"},
+    "Keys and grants": {"writers": "keygen grant revoke writers token secret", "operating": "rotate rekey"},
+    "Operate a log": {
+        "operating": "serve",
+        "publishing": "publish",
+        "upkeep": "fsck backup recover salvage",
+        "migrate": "migrate",
+    },
 }
 _MODULES = {name: module for part in _SECTIONS.values() for module, names in part.items() for name in names.split()}
 
 
 class _Commands(Group):
+    elsewhere_called = MappingProxyType(
+        {"list": "ls", "log": "history", "set": "put", "add": "put", "cat": "get", "show": "get", "rm": "delete"}
+        | {"status": "doctor", "undo": "revert", "audit": "tlog-monitor audit", "monitor": "tlog-monitor"}
+        | {"gossip": "tlog-gossip", "version": "--version"}
+    )
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -39,18 +50,17 @@ class _Commands(Group):
         found = vars(import_module(f"tlog._cli.{_MODULES[cmd_name]}")).values()
         return next(one for one in found if isinstance(one, click.Command) and one.name == cmd_name)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, part in _SECTIONS.items():
-            commands = filter(None, (self.get_command(ctx, name) for names in part.values() for name in names.split()))
-            with formatter.section(heading):
-                formatter.write_dl([(f"{one.name:<10}", one.get_short_help_str(100)) for one in commands])
+    def sections(self, ctx: click.Context) -> Mapping[str, list[str]]:
+        return {heading: " ".join(part.values()).split() for heading, part in _SECTIONS.items()}
 
 
 @click.group(
     "tlog",
     cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    epilog="Exit codes: 0 done and verified; 1 the answer is no; 2 bad usage or input; 3 verification failed; "
+    epilog="Example: tlog init ./memory\n"
+    "Example: tlog put user/42/city Paris --log ./memory\n"
+    "`tlog help COMMAND` has a command's options and an example. Private keys and remembered heads are in $TLOG_HOME.\n"
+    "Exit codes: 0 done and verified; 1 the answer is no; 2 bad usage or input; 3 verification failed; "
     "4 unavailable, and safe to retry; 5 not permitted.",
 )
 @click.version_option(package_name="memory-tlog", prog_name="tlog")
@@ -59,4 +69,4 @@ def tlog() -> None:
 
 
 def main() -> NoReturn:
-    run_command(tlog)
+    run_command(tlog, advise)

@@ -8,6 +8,7 @@ import click
 from tlog._cli.adapting import create_option, open_log
 from tlog._cli.common import Target, client_options, count, report, say
 from tlog._errors import BadInput
+from tlog._service.progress import bar
 from tlog.adapters._mcp.importing import import_graph
 from tlog.adapters._mcp.memory import GraphMemory
 
@@ -30,16 +31,16 @@ def mcp(
     target: Target,
     as_json: bool,
 ) -> None:
-    """Serve a knowledge graph to an MCP client, on standard input and output.
+    """Serve a knowledge graph to an MCP client.
 
-    It has the tools of the reference memory server, and adds history and proofs.
+    It speaks on standard input and output. It has the reference memory server's tools, and adds history and proofs.
     """
     if again and source is None:
         raise click.UsageError("--again goes with --import")
     if rollback is not None:
         if source is not None:
             raise click.UsageError("give --import or --rollback, and not both")
-        with open_log(target, create) as log:
+        with bar("rolling back"), open_log(target, create) as log:
             keys = GraphMemory(log, prefix).rollback(rollback)
         report(as_json, {"changed": keys}, f"rolled back {count(len(keys), 'key')}")
         return

@@ -1,12 +1,11 @@
 """`tlog migrate`."""
 
-import sys
-
 import click
 
-from tlog._cli.common import count, json_option, report, say
+from tlog._cli.common import count, json_option, report
 from tlog._cli.operating import keys_option
 from tlog._errors import BadInput
+from tlog._service.progress import bar
 from tlog._standards.text import to_base64
 from tlog._storage.postgresql.address import is_address
 from tlog._system.machine import home_path
@@ -18,7 +17,7 @@ from tlog._system.machine import home_path
 @keys_option
 @json_option
 def migrate(source: str, target: str, keys: str | None, as_json: bool) -> None:
-    """Move a log between a folder and PostgreSQL, with the same root. The old place then signs nothing.
+    """Move a log between a folder and PostgreSQL. It keeps its root, and the old place then signs nothing.
 
     It checks every entry and value, the log can be served meanwhile, and after a failure it can be run again.
     """
@@ -31,12 +30,8 @@ def migrate(source: str, target: str, keys: str | None, as_json: bool) -> None:
     home = home_path()
     old = places.find(source, keys if is_address(source) else None, home)
     new = places.folder_for(target, keys if is_address(target) else None, home, places.origin_at(old))
-
-    def progress(done: int, total: int) -> None:
-        if done < total and sys.stderr.isatty():
-            say(f"copied {done:,} of {total:,} entries", err=True)
-
-    head = moving.move(old, new, home, progress)
+    with bar("moving", "entries") as progress:
+        head = moving.move(old, new, home, progress)
     report(
         as_json,
         {"origin": head.origin, "size": head.size, "root": to_base64(head.root), "keys": str(new.path)},

@@ -1,5 +1,6 @@
 """Commands for whoever runs a log."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +41,7 @@ public_option = click.option("--public", is_flag=True, help="Let anyone fetch en
 @click.option("--mldsa44", is_flag=True, help="Sign each head with ML-DSA-44 as well as Ed25519.")
 @json_option
 def init(place: str, keys: str | None, origin: str | None, skew: str, mldsa44: bool, as_json: bool) -> None:
-    """Make a log under a new key, in a folder or at a postgresql:// address. Its admin's key goes in TLOG_HOME."""
+    """Make a log, in a folder or at a postgresql:// address. It gets a new key; its admin's goes in TLOG_HOME."""
     from tlog._log import places
     from tlog._log.folder import new_origin
 
@@ -58,6 +59,7 @@ def init(place: str, keys: str | None, origin: str | None, skew: str, mldsa44: b
         *[f"its private key is in {folder.path}: back that up, and copy it to each server"] * bool(folder.address),
         f"give {policy} to everyone who reads, writes or checks it",
         f"its admin's private key is {home.key_path(ADMIN)}: back it up",
+        *[f"next: export TLOG_LOG={shlex.quote(place)}, and try `tlog put KEY VALUE`"] * (not folder.address),
     )
 
 
@@ -65,7 +67,13 @@ def init(place: str, keys: str | None, origin: str | None, skew: str, mldsa44: b
 @place_argument
 @keys_option
 @public_option
-@click.option("--url", "urls", metavar="URL", multiple=True, help="Where clients reach it, if by a name or a proxy.")
+@click.option(
+    "--url",
+    "urls",
+    metavar="URL",
+    multiple=True,
+    help="Where clients reach it, if by a name or a proxy. Their tokens name it, and are refused without this.",
+)
 @click.option("--policy", metavar="FILE", help="The policy that names its witnesses.  [default: DIR/policy]")
 @click.option(
     "--writer-rate",
@@ -73,7 +81,7 @@ def init(place: str, keys: str | None, origin: str | None, skew: str, mldsa44: b
     type=click.IntRange(1),
     default=_limits.WRITER_RATE,
     show_default=True,
-    help="The most writes that one key may make in a second.",
+    help="The most writes that one key may make in a second. Beyond it the answer is 429, and the client waits.",
 )
 @service_options(LOG_PORT)
 def serve(
@@ -85,9 +93,9 @@ def serve(
     writer_rate: int,
     settings: Settings,
 ) -> None:
-    """Serve a log over HTTP, from a folder or a postgresql:// address.
+    """Serve a log over HTTP.
 
-    It asks the witnesses in its policy to cosign each head.
+    The log is in a folder, or at a postgresql:// address. It asks the witnesses in its policy to cosign each head.
     """
     from tlog._log import places
     from tlog._log.engine import Engine
@@ -113,7 +121,8 @@ def rotate(folder: Path, retire: bool, target: Target, as_json: bool) -> None:
             authority = store.authority
         if retire:
             deleted = [str(path) for path in engine.folder.retire_old_keys(authority)]
-            report(as_json, {"deleted": deleted}, *(f"deleted {path}" for path in deleted), "restart the log's server")
+            last = "restart the log's server" if deleted else "there is no old key to retire"
+            report(as_json, {"deleted": deleted}, *(f"deleted {path}" for path in deleted), last)
             return
         details, key = engine.folder.prepare_rotation(log.origin, authority)
         _trust(engine.folder.policy, [key])  # first, so that no head is ever signed by a key that the policy lacks
@@ -125,8 +134,8 @@ def rotate(folder: Path, retire: bool, target: Target, as_json: bool) -> None:
 @click.command(epilog="Example: tlog rekey --log https://log.example --policy team.policy")
 @client_options
 def rekey(target: Target, as_json: bool) -> None:
-    """Add to your policy each new log key that a key in it has endorsed."""
-    with target.open() as log:
+    """Add the log's new keys to your policy. Each must be endorsed by a key that is in it."""
+    with target.using() as log:
         connection = log._connection
         trusted = {key.public_key for key in connection.policy.log_keys(log.origin)}
         added = []

@@ -24,7 +24,10 @@ from tlog._cli.reading import remarks
 from tlog._client.receipt import Receipt
 from tlog._client.revert import RevertPlan
 from tlog._memory.versions import Version
+from tlog._service.arguments import Group
 from tlog._system import files
+
+_NOTHING = "There is nothing to revert. `tlog writers` lists the names, and `tlog blame KEY` shows activities."
 
 
 @click.command(epilog="Example: tlog blame MEMORY.md")
@@ -34,7 +37,7 @@ from tlog._system import files
 @client_options
 def blame(key: str, at: str | None, valid_at: str | None, target: Target, as_json: bool) -> None:
     """Show the writer, activity and time of each line of a text value."""
-    with target.open() as log:
+    with target.using() as log:
         lines = log.blame(key, at=at, valid_at=valid_at)
     rows = [
         {
@@ -59,8 +62,8 @@ def blame(key: str, at: str | None, valid_at: str | None, target: Target, as_jso
 @click.argument("ref")
 @client_options
 def trace(ref: str, target: Target, as_json: bool) -> None:
-    """Show what a version came from, what was derived from it, and its contributors."""
-    with target.open() as log:
+    """Show what a version came from, and what came of it. It also names its contributors."""
+    with target.using() as log:
         found = log.trace(ref)
     document = {
         "version": documents.version(found.version),
@@ -86,7 +89,7 @@ def trace(ref: str, target: Target, as_json: bool) -> None:
 @client_options
 def contradict(first: str, second: str, target: Target, as_json: bool) -> None:
     """Record that two versions cannot both hold. Whatever derives from both is flagged."""
-    with target.open() as log:
+    with target.using() as log:
         receipt = log.contradict(first, second)
     report(as_json, documents.receipt(receipt), f"entry {receipt.index} records that {first} contradicts {second}")
 
@@ -96,7 +99,7 @@ def contradict(first: str, second: str, target: Target, as_json: bool) -> None:
 @client_options
 def retract(refs: tuple[str, ...], target: Target, as_json: bool) -> None:
     """Withdraw versions, so that what they superseded returns."""
-    with target.open() as log:
+    with target.using() as log:
         receipts = log.retract(*refs)
     report(as_json, _entries(receipts), f"retracted {count(len(set(refs)), 'version')}")
 
@@ -106,7 +109,7 @@ def retract(refs: tuple[str, ...], target: Target, as_json: bool) -> None:
 @client_options
 def reinstate(refs: tuple[str, ...], target: Target, as_json: bool) -> None:
     """Undo a retraction."""
-    with target.open() as log:
+    with target.using() as log:
         receipts = log.reinstate(*refs)
     report(as_json, _entries(receipts), f"reinstated {count(len(set(refs)), 'version')}")
 
@@ -128,7 +131,7 @@ def revert(
     as_json: bool,
 ) -> int:
     """Undo poisoned memory by appending. Shows the plan first; without a yes it stops there, with exit 1."""
-    with target.open() as log:
+    with target.using() as log:
         plan = log.plan_revert(writer=poisoned, activity=activity, since=since, derived=derived)
         if not as_json:
             say(*_plan_lines(plan))
@@ -139,12 +142,12 @@ def revert(
     if done:
         outcome = f"Done, in {count(len(receipts), 'entry', 'entries')}. Earlier times still show what was there."
     else:
-        outcome = "Nothing was written: add --yes to carry this out." if plan else "There is nothing to revert."
+        outcome = "Nothing was written: add --yes to carry this out." if plan else _NOTHING
     report(as_json, document | _entries(receipts) | {"done": done}, outcome)
     return NO if plan and not done else 0
 
 
-@click.group()
+@click.group(cls=Group, epilog="Example: tlog export prov")
 def export() -> None:
     """Write memory's history in another format."""
 
@@ -155,8 +158,8 @@ def export() -> None:
 @at_option
 @client_options
 def prov(prefix: str | None, out: str | None, at: str | None, target: Target, as_json: bool) -> None:
-    """Every version, its writer and its derivations, as W3C PROV-JSON. It holds no values."""
-    with target.open() as log:
+    """Write W3C PROV-JSON. It has every version, its writer and its derivations, and no values."""
+    with target.using() as log:
         document = log.export_prov(prefix, at=at)
     if out:
         files.write(out, json.dumps(document).encode() + b"\n")

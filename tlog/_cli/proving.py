@@ -22,8 +22,8 @@ from tlog._cli.common import (
     valid_at_option,
 )
 from tlog._client import offline
-from tlog._errors import Misbehaviour, Unavailable
-from tlog._memory.verified import explain
+from tlog._errors import BadInput, Misbehaviour, Unavailable
+from tlog._memory.verified import Verified, explain
 from tlog._standards.text import to_base64
 from tlog._system import files
 
@@ -32,7 +32,7 @@ from tlog._system import files
 @client_options
 def head(target: Target, as_json: bool) -> None:
     """Print the log's signed checkpoint, once it is verified."""
-    with target.open() as log:
+    with target.using() as log:
         newest = log.head()
     if as_json:
         emit({"origin": newest.origin, "size": newest.size, "root": to_base64(newest.root), "checkpoint": newest.text})
@@ -45,13 +45,13 @@ def head(target: Target, as_json: bool) -> None:
 @click.option("--out", metavar="FILE", help="Where to save the evidence, if there is a fork.")
 @client_options
 def compare(head_file: str, out: str | None, target: Target, as_json: bool) -> int:
-    """Compare this client's view with a head that came by any other road.
+    """Compare your view with a head that came by any other road.
 
     Exits 0 if they are consistent, 3 for a fork, and 4 if it cannot be settled yet.
     """
     note = files.read("/dev/stdin" if head_file == "-" else head_file, 4 * _limits.NOTE_BYTES)
     try:
-        with target.open() as log:
+        with target.using() as log:
             log.compare(note)
     except Misbehaviour as error:
         if out and error.evidence:
@@ -93,7 +93,7 @@ def prove(
     as_json: bool,
 ) -> None:
     """Save evidence of what a key or a prefix contained, or did not."""
-    with target.open(from_monitor=from_monitor) as log:
+    with target.using(from_monitor=from_monitor) as log:
         evidence = log.prove(
             key, prefix=prefix, at=at, valid_at=valid_at, values=False if no_values else disclose or True
         )
@@ -105,6 +105,7 @@ def prove(
 @click.argument("file")
 @click.option("--key", metavar="KEY", help="Fail unless the file is about this key.")
 @click.option("--content", metavar="FILE", help="Fail unless the file proves a value with exactly these bytes.")
+@click.option("--report", "out", metavar="OUT.html", help="Also write a printable one-page account of what it proves.")
 @secret_option
 @policy_option
 @log_option
@@ -113,23 +114,38 @@ def verify(
     file: str,
     key: str | None,
     content: str | None,
+    out: str | None,
     secret: str | None,
     policy: str | None,
     log: str | None,
     as_json: bool,
 ) -> None:
     """Check a receipt, an evidence file or an erasure certificate, offline, and say what it proves."""
+    trusted = policy_of(policy, log)
     proved = offline.verify(
         file,
-        policy=policy_of(policy, log),
+        policy=trusted,
         key=key,
         content=Path(content) if content else None,
         secret=None if secret == "none" else secret,
     )
+    if out:
+        _write_report(Path(out), proved, Path(file), trusted, content)
     if as_json:
         emit(documents.verified(proved))
     else:
         say(*explain(proved), *[f"The content of {content} is the value proved."] * bool(content))
+
+
+def _write_report(out: Path, proved: Verified, file: Path, policy: Path, content: str | None) -> None:
+    from tlog._ui.report import report as account
+
+    if not (file.is_file() and policy.is_file()):
+        raise BadInput("a report names the file by its hash, so the file and the policy cannot come from a pipe")
+    if out.exists() and any(map(out.samefile, filter(None, (file, policy, content)))):
+        raise BadInput(f"the report would overwrite {out}, which it is about: give it another name")
+    page = account(proved, files.read_policy(policy), file.name, files.read(file), content and Path(content).name)
+    files.write(out, page.encode())
 
 
 @click.command(epilog="Example: tlog judge fork.evidence --policy team.policy")

@@ -6,8 +6,11 @@ import time
 import click
 
 from tlog._cli.common import Target, client_options, count, report, say
-from tlog._client.publishing.publish import open_destination, publish
+from tlog._client.log import Log
+from tlog._client.publishing.destination import Destination
+from tlog._client.publishing.publish import Published, open_destination, publish
 from tlog._errors import BadInput, Unavailable
+from tlog._service.progress import bar
 
 _log = logging.getLogger("tlog")
 
@@ -31,8 +34,9 @@ _log = logging.getLogger("tlog")
 def publish_command(
     place: str, hashes_only: bool, watch: bool, interval: float, endpoint: str | None, target: Target, as_json: bool
 ) -> None:
-    """Keep the log's head, tiles and bundles in a folder, or in s3://BUCKET/PREFIX.
+    """Keep a static copy of the log in a folder or a bucket.
 
+    DEST is a folder, or s3://BUCKET/PREFIX. It gets the head, the tiles and the bundles.
     Values are never published. Keys and writers' names are, to whoever can read the copy, unless --hashes-only.
     From a URL, the bundles need the role audit.
     """
@@ -46,17 +50,22 @@ def publish_command(
         outage = ""
         while watch:
             try:
-                done, outage = publish(log._connection, copy, hashes_only=hashes_only), ""
+                done, outage = _publish(log, copy, hashes_only), ""
                 if done.added:
                     say(f"published {count(done.size, 'entry', 'entries')}")
             except Unavailable as error:
                 if outage != (outage := str(error)):
                     _log.warning("%s; trying again every %g s", error, interval)
             time.sleep(interval)
-        done = publish(log._connection, copy, hashes_only=hashes_only)
+        done = _publish(log, copy, hashes_only)
     report(
         as_json,
         {"destination": copy.place, "hashes_only": hashes_only, **done._asdict()},
         f"{copy.place} has {count(done.size, 'entry', 'entries')}, {done.added:,} of them new",
         f"it holds {holds}",
     )
+
+
+def _publish(log: Log, copy: Destination, hashes_only: bool) -> Published:
+    with bar("publishing", "entries") as progress:
+        return publish(log._connection, copy, hashes_only=hashes_only, progress=progress)

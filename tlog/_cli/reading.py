@@ -45,7 +45,7 @@ def get(
     as_json: bool,
 ) -> int:
     """Print a key's value exactly. Exits 1 if it has none, or if writers disagree."""
-    with target.open(from_monitor=from_monitor) as log:
+    with target.using(from_monitor=from_monitor) as log:
         memory = log.get(key, at=at, valid_at=valid_at, writers=writers or None)
     return print_memory(memory, as_json, values=not from_monitor)
 
@@ -79,7 +79,7 @@ def ls(
     as_json: bool,
 ) -> None:
     """List the keys that have a value, each with its writers."""
-    with target.open(from_monitor=from_monitor) as log:
+    with target.using(from_monitor=from_monitor) as log:
         listing = log.ls(prefix, at=at, valid_at=valid_at, writers=writers or None, values=as_json)
     if as_json:
         _emit_listing(listing)
@@ -94,7 +94,7 @@ def ls(
 @client_options
 def conflicts(prefix: str | None, at: str | None, valid_at: str | None, target: Target, as_json: bool) -> int:
     """Show each key on which writers disagree. Exits 1 if there is any."""
-    with target.open() as log:
+    with target.using() as log:
         listing = log.conflicts(prefix, at=at, valid_at=valid_at)
     if as_json:
         _emit_listing(listing)
@@ -114,7 +114,7 @@ def conflicts(prefix: str | None, at: str | None, valid_at: str | None, target: 
 @client_options
 def history(key: str, at: str | None, from_monitor: bool, target: Target, as_json: bool) -> int:
     """Show every version that a key has had, oldest first."""
-    with target.open(from_monitor=from_monitor) as log:
+    with target.using(from_monitor=from_monitor) as log:
         memory = log.get(key, at=at)
         versions = log.history(key, at=f"@{memory.size}")
     current = {version.ref for version in memory.versions}
@@ -143,7 +143,7 @@ def diff(
     prefix: str | None, start: str, end: str | None, valid_at: str | None, valid: bool, target: Target, as_json: bool
 ) -> None:
     """Show the keys and the lines that differ between two times."""
-    with target.open() as log:
+    with target.using() as log:
         found = log.diff(prefix, start=start, end=end, valid_at=valid_at, clock="valid" if valid else "logged")
     if as_json:
         sides = ({side: [*map(documents.version, getattr(one, side))] for side in ("before", "after")} for one in found)

@@ -2,21 +2,19 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from tlog._cli.common import count, json_option, policy_option, report
 from tlog._cli.operating import folder_argument
-from tlog._cli.writing import _progress
 from tlog._client.connection import ADMIN
 from tlog._client.home import Home
 from tlog._errors import VerificationFailed
 from tlog._log.folder import Folder
-from tlog._log.upkeep import Progress, quietly
+from tlog._service.progress import bar
 from tlog._system import files
 
 _CURE = "reading one exits 4 until it is replaced, hidden or erased"
@@ -34,7 +32,7 @@ def fsck(folder: Path, repair: bool, as_json: bool) -> None:
     """
     from tlog._log.upkeep import fsck as checking
 
-    with _on_a_terminal("checking") as progress:
+    with bar("checking", "entries") as progress:
         found = checking.fsck(Folder(folder), repair=repair, progress=progress)
     damage = [one._asdict() | {"repaired": one.derived and found.repaired} for one in found.damage]
     lines = [f"{'repaired' if one['repaired'] else 'damaged'}: {one['message']}" for one in damage]
@@ -65,7 +63,8 @@ def backup(folder: Path, out: Path, as_json: bool) -> None:
     """Copy a log, while it runs, to a new folder. The copy signs nothing until `tlog recover`."""
     from tlog._log.upkeep.backup import back_up
 
-    head = back_up(Folder(folder), out)
+    with bar("copying", "rows") as progress:
+        head = back_up(Folder(folder), out, progress)
     report(
         as_json,
         {"origin": head.origin, "size": head.size, "folder": str(out)},
@@ -76,8 +75,8 @@ def backup(folder: Path, out: Path, as_json: bool) -> None:
 
 @click.command(epilog="Example: tlog recover ./memory --monitor https://monitor.example")
 @folder_argument
-@click.option("--monitor", metavar="URL", envvar="TLOG_MONITOR", multiple=True, help="A monitor to catch up from.")
-@click.option("--gossip", metavar="URL", envvar="TLOG_GOSSIP", multiple=True, help="A gossip node to ask for heads.")
+@click.option("--monitor", metavar="URL", envvar="TLOG_MONITOR", multiple=True, help="Monitors to catch up from.")
+@click.option("--gossip", metavar="URL", envvar="TLOG_GOSSIP", multiple=True, help="Gossip nodes to ask for heads.")
 @click.option("--skip", metavar="URL", multiple=True, help="Go on without the word of a party that is gone for good.")
 @click.option("--alone", is_flag=True, help="Go on even if nobody shows a head: nothing was written since the copy.")
 @click.option("--as", "writer", metavar="NAME", envvar="TLOG_WRITER", default=ADMIN, help="Who holds the role audit.")
@@ -93,7 +92,7 @@ def recover(
     policy: str | None,
     as_json: bool,
 ) -> None:
-    """Let a restored or halted log sign again, once it has caught up without a fork.
+    """Catch a restored or halted log up, and let it sign again.
 
     It must reach the newest head known to TLOG_HOME, the witnesses, the monitors and the gossip nodes. A mirror has no
     values, so those written since the copy are listed as lost. If it is interrupted, run it again.
@@ -101,7 +100,7 @@ def recover(
     from tlog._client import recovery
 
     home = Home()
-    with _on_a_terminal("catching up") as progress:
+    with bar("catching up", "entries") as progress:
         done = recovery.recover(
             Folder(folder),
             home,
@@ -130,12 +129,13 @@ def recover(
 @click.argument("out", type=click.Path(path_type=Path))
 @json_option
 def salvage(folder: Path, out: Path, as_json: bool) -> None:
-    """Write the present values of a log that cannot be recovered to a new file, for `tlog import`."""
+    """Rescue the values of a log that cannot be recovered. The present ones go to a new file, for `tlog import`."""
     from tlog._log.upkeep.salvage import live_rows
 
     skipped: list[str] = []
     rows = 0
     with (
+        bar("salvaging", "values") as progress,
         closing(Folder(folder).open_database()) as database,
         database.read() as store,
         files.explained(f"write {out}"),
@@ -144,6 +144,7 @@ def salvage(folder: Path, out: Path, as_json: bool) -> None:
         for row in live_rows(store, skipped):
             file.write(json.dumps({name: value for name, value in row.items() if value is not None}) + "\n")
             rows += 1
+            progress(rows, 0)
         file.flush()
         files.sync(file.fileno())
     lines = [f"left out, as it is lost or sealed: version {ref}" for ref in skipped]
@@ -152,12 +153,3 @@ def salvage(folder: Path, out: Path, as_json: bool) -> None:
 
 def _lost_lines(lost: Iterable[dict[str, str | None]]) -> Iterator[str]:
     return ("\t".join(filter(None, ("lost", one["ref"], one["op"], one["key"]))) for one in lost)
-
-
-@contextmanager
-def _on_a_terminal(doing: str) -> Iterator[Progress]:
-    if sys.stderr.isatty():
-        with _progress(doing) as progress:
-            yield progress
-    else:
-        yield quietly

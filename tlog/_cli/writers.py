@@ -18,7 +18,7 @@ from tlog._memory.entries import ROLES
 @click.option("--new", is_flag=True, help="Set the present key aside and make another, to be granted afresh.")
 @json_option
 def keygen(name: str, new: bool, as_json: bool) -> None:
-    """Print a writer's public key, making the private key in TLOG_HOME if there is none."""
+    """Print a writer's public key. The private key is made in TLOG_HOME if there is none."""
     home = Home()
     if new and (old := home.set_key_aside(name)):
         say(f"the old key is now {old}", err=True)
@@ -30,7 +30,7 @@ def keygen(name: str, new: bool, as_json: bool) -> None:
 @click.argument("file")
 @json_option
 def secret(file: str, as_json: bool) -> None:
-    """Make a team secret, which blinds keys and encrypts values for those who give it as --secret."""
+    """Make a team secret, for private memory. It blinds keys and encrypts values for those who give it as --secret."""
     make_secret(file)
     report(as_json, {"file": file}, f"made {file}: back it up, and give it to the team but not to the log's operator")
 
@@ -45,7 +45,7 @@ def grant(
     name: str, public_key: str, roles: tuple[str, ...], prefixes: tuple[str, ...], target: Target, as_json: bool
 ) -> None:
     """Bind a name to a public key, roles and prefixes."""
-    with target.open() as log:
+    with target.using() as log:
         receipt = log.grant(name, public_key, roles=roles, prefixes=prefixes)
     where = f"under {', '.join(prefixes)}" if prefixes else "for every key"
     report(as_json, documents.receipt(receipt), f"entry {receipt.index} grants {name} {', '.join(roles)} {where}")
@@ -57,7 +57,7 @@ def grant(
 @client_options
 def revoke(name: str, grants: tuple[int, ...], target: Target, as_json: bool) -> None:
     """End a writer's grants. What it wrote stays, and its key can never be granted again."""
-    with target.open() as log:
+    with target.using() as log:
         receipt = log.revoke(name, grants=grants or None)
     report(as_json, documents.receipt(receipt), f"entry {receipt.index} revokes {name}")
 
@@ -66,7 +66,7 @@ def revoke(name: str, grants: tuple[int, ...], target: Target, as_json: bool) ->
 @client_options
 def writers(target: Target, as_json: bool) -> None:
     """List every grant, each checked back to genesis."""
-    with target.open() as log:
+    with target.using() as log:
         grants = log.writers()
     if as_json:
         emit({"writers": [vars(writer) for writer in grants]})
@@ -86,10 +86,10 @@ def writers(target: Target, as_json: bool) -> None:
 @click.option("--for-monitor", is_flag=True, help="For the monitor at --monitor, not for the log.")
 @client_options
 def token(lasts: str, for_monitor: bool, target: Target, as_json: bool) -> None:
-    """Print a short-lived bearer token that only the server at --log accepts."""
+    """Print a short-lived bearer token. Only the server at --log accepts it."""
     if not 0 < (life := times.parse_duration(lasts)) <= _limits.TOKEN_SECONDS * _limits.SECOND:
         raise BadInput("a token lasts for at most an hour")
-    with target.open(from_monitor=for_monitor) as log:
+    with target.using(from_monitor=for_monitor) as log:
         server = log._connection.monitors[0].mirror if for_monitor else log._connection.log
         if not isinstance(server, Remote):
             raise BadInput("a token is for one server: give its URL as --log")

@@ -1,10 +1,8 @@
 """Commands that write memory."""
 
 import os
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -16,6 +14,7 @@ from tlog._client.log import Log
 from tlog._client.receipt import Receipt
 from tlog._errors import BadInput, NotFound, NotPermitted, Unavailable
 from tlog._memory.content import from_json
+from tlog._service.progress import bar
 from tlog._system import files
 
 _change_options = options(
@@ -30,7 +29,10 @@ _change_options = options(
 )
 
 
-@click.command(epilog="Example: tlog put user/42/city Paris --receipt city.tlog-proof")
+@click.command(
+    epilog="Example: tlog put user/42/city Paris --receipt city.tlog-proof\n"
+    "Example: tlog put MEMORY.md --file MEMORY.md --replace"
+)
 @click.argument("key")
 @click.argument("value", required=False)
 @click.option("--file", metavar="FILE", help="Take the value from a file; - is standard input.")
@@ -68,8 +70,9 @@ def import_(file: str, replace: bool, again: bool, target: Target, as_json: bool
 
     A row has key and value (or value_base64), and may have op (put or delete), valid_from, valid_to, activity,
     metadata, sources and media_type. The whole file is checked first. If it is interrupted, run it again: it resumes.
+    The file - is standard input.
     """
-    with target.open() as log, _progress("importing") as progress:
+    with bar("importing", "rows") as progress, target.open() as log:
         done = log.import_file("/dev/stdin" if file == "-" else file, replace=replace, again=again, progress=progress)
         size = log.head().size
     earlier = f"; an earlier run wrote {done.rows - done.written:,}" if done.written < done.rows else ""
@@ -90,7 +93,7 @@ def _write(
 ) -> None:
     if out:
         check_writable(out, "the receipt")
-    with target.open() as log:
+    with target.using() as log:
         receipt = send(log, metadata=None if metadata is None else _json(metadata, "--metadata"), **given)
         if out:
             receipt.save(out)
@@ -121,26 +124,3 @@ def _json(text: object, what: str) -> Any:
         return from_json(text.removeprefix("\ufeff") if isinstance(text, str) else "")
     except ValueError as error:
         raise BadInput(f"{what} is not JSON: {error}") from None
-
-
-@contextmanager
-def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """On standard error: a bar on a terminal, and elsewhere a line each second."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("checking", total=None)
-            yield lambda done, total: bar.update(task, description=doing, completed=done, total=total)
-        return
-    due = 0.0
-
-    def line(done: int, total: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due or done == total:
-            due = time.monotonic() + 1
-            say(f"{doing}: {done:,} of {total:,}", err=True)
-
-    yield line

@@ -1,18 +1,80 @@
-"""Letting `--role read write` stand for `--role read --role write`, in every command."""
+"""How every command reads its arguments: what it forgives, and what it says of a mistake."""
 
+from collections.abc import Mapping
 from itertools import islice
+from typing import Any, ClassVar
 
 import click
 
+from tlog._service.completion import with_paths
+from tlog._service.help import help_text
+
+_INNERMOST = "tlog.innermost"
+
+
+class _Context(click.Context):
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.help_option_names, self.max_content_width = ["-h", "--help"], 120
+        self.meta[_INNERMOST] = self
+
+    def get_help(self) -> str:
+        return help_text(self)
+
+
+def innermost(context: click.Context) -> click.Context:
+    """The context of the subcommand that was reached."""
+    found: click.Context = context.meta.get(_INNERMOST, context)
+    return found
+
 
 class Group(click.Group):
-    """Its commands take several values after one repeatable option, once their own arguments are all given."""
+    """Its commands take several values after one repeatable option, once their own arguments are all given: `--role
+    read write`. `help COMMAND` stands for `COMMAND --help`."""
+
+    context_class = _Context
+    elsewhere_called: ClassVar[Mapping[str, str]] = {}  # other tools' names for its commands, which it only suggests
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["help"]:
+            args = args[1:] if ctx.resilient_parsing else [*args[1:], "--help"]
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if error.possibilities:
+                raise
+            advice = f"options come after the command, as in `{ctx.command_path} COMMAND {error.option_name} ...`"
+            raise click.UsageError(advice, ctx) from None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and args[0] not in self.list_commands(ctx):
+            ctx.fail(f"there is no command {args[0]!r}{self._suggestion(ctx, args[0].lower())}")
         name, command, rest = super().resolve_command(ctx, args)
-        return name, command, rest if command is None or isinstance(command, click.Group) else _spread(command, rest)
+        if command is None:
+            return name, command, rest
+        command.context_class = _Context
+        if ctx.resilient_parsing:
+            command = with_paths(command)
+        return name, command, rest if isinstance(command, click.Group) else _spread(command, rest)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in self.sections(ctx).items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl([(f"{one.name:<10}", one.get_short_help_str(1_000)) for one in commands])
+
+    def sections(self, ctx: click.Context) -> Mapping[str, list[str]]:
+        """Each heading of the help, and the commands under it."""
+        return {"Commands": list(self.commands)}
+
+    def _suggestion(self, ctx: click.Context, word: str) -> str:
+        from difflib import get_close_matches
+
+        near = [self.elsewhere_called[word]] if word in self.elsewhere_called else []
+        near = near or get_close_matches(word, self.list_commands(ctx), 1)
+        return f": did you mean `{near[0]}`?" if near else ""
 
 
 def _spread(command: click.Command, args: list[str]) -> list[str]:

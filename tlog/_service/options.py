@@ -49,7 +49,7 @@ def service_options(default_port: int) -> Callable[[Command], Command]:
         click.option(
             "--listen",
             metavar="HOST:PORT",
-            help=f"Where to listen; port 0 takes a free one.  [default: {_LOOPBACK}:{default_port}]",
+            help=f"Where to listen; port 0 takes a free one.  [default: {_LOOPBACK}:{default_port}, if it is free]",
         ),
         click.option("--tls-cert", type=file, help="Serve HTTPS with this PEM certificate chain."),
         click.option("--tls-key", type=file, help="The certificate's private key, if it is in a file of its own."),
@@ -83,7 +83,7 @@ def config_option(command: Command) -> Command:
         is_eager=True,
         expose_value=False,
         callback=_load_config,
-        help="A TOML file that supplies any of these options, each under its name. Flags win.",
+        help="A TOML file of these options, each under its name. Flags win, and paths start at its folder.",
     )(command)
 
 

@@ -1,7 +1,7 @@
 """Bringing a copy up to the log's newest head. A crash at any step leaves a copy that is whole at its checkpoint."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -42,15 +42,24 @@ def open_destination(place: str, endpoint: str | None = None) -> Destination:
     return BucketCopy(place, endpoint)
 
 
-def publish(connection: Connection, copy: Destination, *, hashes_only: bool = False) -> Published:
+def publish(
+    connection: Connection,
+    copy: Destination,
+    *,
+    hashes_only: bool = False,
+    progress: Callable[[int, int], None] = lambda *_: None,
+) -> Published:
+    """`progress` gets how many of the new entries are under way or done, and how many there are."""
     for _ in range(_ROUNDS):
         with copy.turn():
-            if published := _round(connection, copy, hashes_only):
+            if published := _round(connection, copy, hashes_only, progress):
                 return published
     raise Unavailable(f"another publisher keeps changing {copy.place}: one is enough")
 
 
-def _round(connection: Connection, copy: Destination, hashes_only: bool) -> Published | None:
+def _round(
+    connection: Connection, copy: Destination, hashes_only: bool, progress: Callable[[int, int], None]
+) -> Published | None:
     """None if another publisher moved the checkpoint meanwhile."""
     stored = copy.read(CHECKPOINT, _limits.NOTE_BYTES)  # first, so that a copy ahead of the head is no mere race
     head = connection.trust.sync()
@@ -59,7 +68,7 @@ def _round(connection: Connection, copy: Destination, hashes_only: bool) -> Publ
     _claim(copy, head, source, hashes_only, fresh=stored is None)
     if stored and stored.data == head.note:
         return Published(head.size, 0, 0)
-    written = _write_all(copy, _new_files(source, old, head.size, hashes_only))
+    written = _write_all(copy, _new_files(source, old, head.size, hashes_only, progress))
     # Every file under the head is durable, and only now may a reader learn of it.
     if not (copy.replace(CHECKPOINT, stored, head.note) if stored else copy.create(CHECKPOINT, head.note)):
         return None
@@ -101,11 +110,15 @@ def _claim(copy: Destination, head: Head, source: Source, hashes_only: bool, *, 
         raise BadInput(f"{copy.place} holds a copy of another log: see its file {LABEL!r}", code="another-log")
 
 
-def _new_files(source: Source, old: int, new: int, hashes_only: bool) -> Iterator[tuple[str, bytes]]:
+def _new_files(
+    source: Source, old: int, new: int, hashes_only: bool, progress: Callable[[int, int], None]
+) -> Iterator[tuple[str, bytes]]:
     for tile in new_tiles(old, new):
         if tile.level == 0 and not hashes_only:
             yield from ((tile.path(folder), data) for folder, data in source.bundles(tile).items())
         yield tile.path(), source.hashes(tile)
+        if tile.level == 0:
+            progress(tile.start + tile.width - old, new - old)
 
 
 def _write_all(copy: Destination, named: Iterator[tuple[str, bytes]]) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[int, int], None]  # how many entries are done, and how many there are
+Progress = Callable[[int, int], None]  # how many entries or rows are done, and how many there are
 
 
 def quietly(done: int, total: int) -> None:

@@ -7,14 +7,14 @@ from pathlib import Path
 from tlog._errors import BadInput
 from tlog._log import halt
 from tlog._log.folder import Folder
-from tlog._log.upkeep import tables
+from tlog._log.upkeep import Progress, quietly, tables
 from tlog._standards.checkpoint import Checkpoint
 from tlog._storage.database import Database
 from tlog._storage.store import damaged
 from tlog._system import files
 
 
-def back_up(folder: Folder, out: Path) -> Checkpoint:
+def back_up(folder: Folder, out: Path, progress: Progress = quietly) -> Checkpoint:
     """Copy one snapshot, with the keys and the policy, to a new folder. Writers carry on meanwhile.
 
     The folder appears whole and halted, or not at all. A crash leaves `OUT.partial`, which the next run replaces.
@@ -33,7 +33,7 @@ def back_up(folder: Folder, out: Path) -> Checkpoint:
                 for left in draft.iterdir():
                     if left.name != "backing-up":
                         left.unlink()
-                head = _copy_database(folder, draft / "log.db")
+                head = _copy_database(folder, draft / "log.db", progress)
                 # After the snapshot: a key's file is made before the entry that declares it.
                 for path in (*folder.path.glob("log*.key"), folder.policy):
                     files.write(draft / path.name, files.read(path), mode=0o600)
@@ -46,7 +46,7 @@ def back_up(folder: Folder, out: Path) -> Checkpoint:
     return head
 
 
-def _copy_database(folder: Folder, path: Path) -> Checkpoint:
+def _copy_database(folder: Folder, path: Path, progress: Progress) -> Checkpoint:
     """Row by row, so that no erased byte comes along in a free page."""
     with (
         closing(folder.open_database()) as database,
@@ -57,8 +57,7 @@ def _copy_database(folder: Folder, path: Path) -> Checkpoint:
             raise damaged("its head does not cover its entries")
         head = Checkpoint(database.origin, store.size, store.checked_root(store.size, signed))
         with copy.write() as target:
-            for table in (*tables.RECORD, *tables.INDEXES):
-                table.copy(store.db, target.db)
+            tables.copy_all((*tables.RECORD, *tables.INDEXES), store.db, target.db, progress)
             target.catch_up()
             halt.mark(target, halt.Known(head, halt.BACKUP))
     return head

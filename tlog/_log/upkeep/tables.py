@@ -1,9 +1,10 @@
 """Whole tables, read in the order of their keys, a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
+from tlog._log.upkeep import Progress
 from tlog._storage.backend import Sql
 
 Row = tuple[Any, ...]
@@ -27,10 +28,11 @@ class Table(NamedTuple):
             yield from page
             page = list(db.execute(f"{select} WHERE ({key}) > ({', '.join('?' * width)}) {order}", page[-1][:width]))
 
-    def copy(self, source: Sql, target: Sql) -> None:
+    def copy(self, source: Sql, target: Sql, copied: Callable[[int], None] = lambda rows: None) -> None:
         marks, rows = ", ".join("?" * len(self.columns)), self.rows(source)
         while batch := list(islice(rows, self.batch)):
             target.executemany(f"INSERT INTO {self.name} ({', '.join(self.columns)}) VALUES ({marks})", batch)
+            copied(len(batch))
 
     def first_difference(self, found: Sql, derived: Sql) -> str | None:
         """Names the first row at which the two part."""
@@ -41,6 +43,17 @@ class Table(NamedTuple):
         except UnicodeDecodeError:
             return "a text that is not UTF-8"
         return None
+
+
+def copy_all(tables: Sequence[Table], source: Sql, target: Sql, progress: Progress) -> None:
+    done, total = 0, sum(source.execute(f"SELECT count(*) FROM {table.name}").get for table in tables)
+
+    def copied(rows: int) -> None:
+        nonlocal done
+        progress(done := done + rows, total)
+
+    for table in tables:
+        table.copy(source, target, copied)
 
 
 # What each row of `entries` derives from its leaf and its items

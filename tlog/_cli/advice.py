@@ -1,0 +1,108 @@
+"""What to do next, in the command line's terms. An error's own message says what happened, for Python callers too."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from tlog._client.home import Home
+from tlog._errors import (
+    BadInput,
+    Conflict,
+    Deferred,
+    Error,
+    Misbehaviour,
+    NotFound,
+    NotPermitted,
+    Unavailable,
+    VerificationFailed,
+)
+from tlog._memory import names
+from tlog._service import advice
+
+_HOST_AND_PORT = re.compile(r"[\w.-]+:[0-9]+/?")
+_WRONG_KIND = re.compile("is neither a|is not evidence|is malformed")
+_OFFLINE = ("verify", "judge", "compare")
+
+
+def advise(error: Error, context: click.Context) -> str | None:
+    given = context.params
+    if error.code == "no-log" and _HOST_AND_PORT.fullmatch(place := str(given.get("log"))):
+        return f"for a server, give its whole URL: --log http://{place}"
+    if error.code in ("no-key", "no-grant"):
+        return _enrolment(error, given)
+    if re.search("`tlog |with: tlog ", str(error)):  # it names the command to run
+        return None
+    match error:
+        case Misbehaviour():
+            evidence = shlex.quote(error.evidence or "FILE")
+            return f"stop using this log and keep the evidence, which anyone can check: tlog judge {evidence}"
+        case VerificationFailed() if context.info_name in _OFFLINE and _WRONG_KIND.search(str(error)):
+            return "`verify` takes receipts and what `prove` saved; `judge`, proof of a lie; `compare`, a `tlog head`"
+        case VerificationFailed() if context.info_name in _OFFLINE:
+            return "do not rely on this file: check that --policy is its log's, and ask its sender for another"
+        case VerificationFailed():
+            return "check that --policy is this log's; if it is, have the log's operator run `tlog fsck`"
+        case Unavailable() if error.code == "withheld":
+            return "have the log's operator run `tlog fsck`; if the value is lost, `tlog put --replace` writes it anew"
+        case NotPermitted():
+            return _permission(error, context)
+        case Conflict() if key := given.get("key"):
+            return f"choose the value that stands: tlog put {shlex.quote(key)} VALUE --replace"
+        case Deferred():
+            return "run this again after that, or leave it to `tlog sweep`; until then `tlog restore` undoes it"
+        case NotFound():
+            return _looking(context)
+        case BadInput():
+            return _input(error) or advice.advise(error, context)
+    return advice.advise(error, context)
+
+
+def _enrolment(error: Error, given: Mapping[str, Any]) -> str | None:
+    if not (writer := given.get("writer") or given.get("admin")):
+        return None
+    name = shlex.quote(writer)
+    if error.code == "no-key":
+        return f"run `tlog keygen {name}`; or use a key that you have, with --as NAME or another TLOG_HOME"
+    with suppress(Error):
+        key = names.public_key_text(Home().key(writer).public)
+        return f"send an admin this line: tlog grant {name} {key} --role read write"
+    return None
+
+
+def _permission(error: NotPermitted, context: click.Context) -> str | None:
+    if error.code == "hold":
+        return "`tlog hold` lists the holds, and an admin ends one with `tlog hold PREFIX --release`"
+    if error.code == "decider":
+        return "`tlog rule list` shows each rule's prefix and decider; act as the decider with --as NAME"
+    if error.code == "unauthenticated":
+        return "check this machine's clock; a server that is reached by a name or a proxy needs that as its --url"
+    if "writer" in context.params and context.info_name != "publish":  # where it may be the bucket that refuses
+        return "act as another writer with --as NAME, or ask an admin for a `tlog grant`; `tlog writers` lists them"
+    return None
+
+
+def _looking(context: click.Context) -> str:
+    if context.info_name == "restore":
+        return "`tlog graveyard --erased` lists what is hidden or erased"
+    if key := context.params.get("key"):
+        key = shlex.quote(key)
+        return f"`tlog history {key}` shows its past, and `tlog ls {key}` the keys under it"
+    return "`tlog ls` lists the keys, and `tlog history KEY` their versions"
+
+
+def _input(error: BadInput) -> str | None:
+    """These speak of a thing without naming its option or its command."""
+    said = str(error)
+    if "needs a policy" in said:
+        return "then give it as --policy FILE, or set TLOG_POLICY"
+    if "does not name a version" in said or "is not a version in the log" in said:
+        return "`tlog history KEY` lists a key's versions"
+    if said.startswith("there is a log in"):
+        return "use that one with --log, or choose another place"
+    if error.code == "future":
+        return "give an earlier time, or leave it out for the present"
+    return None
