@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, and without bytecode each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install peers seaweedfs fuzz soak clean
+.PHONY: demo test lint install docs package peers seaweedfs fuzz soak clean
 
 install: $(VENV)/installed
 
@@ -22,6 +22,15 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The two pages of the reference that are made from the code.
+docs: $(VENV)/installed
+	$(BIN)/python -m tests.docs.reference
+
+# The last commit as a wheel and from a git URL, each installed afresh on Python 3.11 and 3.13.
+package: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet build
+	$(BIN)/pytest tests/package/check.py
 
 # Tessera and litewitness, for the interoperability tests. Needs Debian or Ubuntu, and ../shared.
 peers: .peers/bin/litewitness
