@@ -1,15 +1,11 @@
 """A folder of memory files under the log: `notes = wrap("./notes", "./memory", writer="recorder")`."""
 
 import logging
-import weakref
 from collections.abc import Iterable
 
-from tlog._client import opening
-from tlog._client.connection import ADMIN
-from tlog._client.log import Log
-from tlog._errors import BadInput
 from tlog._memory.times import When
 from tlog._system.files import StrPath
+from tlog.adapters._core.target import Target, close_with, open_as
 from tlog.adapters._folder import checkout
 from tlog.adapters._folder.findings import CHANGES, Finding
 from tlog.adapters._folder.mirror import Mirror
@@ -21,7 +17,7 @@ _log = logging.getLogger("tlog")
 
 def wrap(
     folder: StrPath,
-    log: Log | StrPath,
+    log: Target,
     *,
     writer: str | None = None,
     prefix: str | None = None,
@@ -32,12 +28,9 @@ def wrap(
     prefix   a file's key is `PREFIX/its/path`; default the folder's name
     exclude  patterns, such as `*.png`, of paths and names to leave out
     """
-    opened = log if isinstance(log, Log) else opening.open(log, ADMIN if writer is None else writer)
-    if writer not in (None, opened.writer):
-        raise BadInput(f"the log is open as {opened.writer!r}, so it cannot write as {writer!r}")
+    opened = open_as(log, writer)
     mirror = Mirror(folder, opened, prefix, [exclude] if isinstance(exclude, str) else exclude)
-    if opened is not log:
-        weakref.finalize(mirror, opened.close)
+    close_with(mirror, opened, log)
     if not mirror.adopted:
         _warn(mirror.record())
     return RecordedFolder(mirror)

@@ -17,7 +17,8 @@ from tlog.adapters._core import needs
 from tlog.adapters._core.keys import Name
 from tlog.adapters._core.ledger import Drift, State
 from tlog.adapters._core.listing import everything
-from tlog.adapters._core.recorder import EVERYTHING, Recorder, Target
+from tlog.adapters._core.recorder import EVERYTHING, Recorder
+from tlog.adapters._core.target import Target
 from tlog.adapters._core.values import Value, of_object, to_object
 
 with needs("mem0"):

@@ -13,7 +13,8 @@ from tlog.adapters._core import needs
 from tlog.adapters._core.bridge import Bridge
 from tlog.adapters._core.keys import Keys, Name
 from tlog.adapters._core.ledger import Drift, State
-from tlog.adapters._core.recorder import EVERYTHING, Recorder, Target
+from tlog.adapters._core.recorder import EVERYTHING, Recorder
+from tlog.adapters._core.target import Target
 from tlog.adapters._core.values import Value, of_object, to_object
 
 with needs("openai-agents"):

@@ -3,10 +3,12 @@
 keys      store names as keys, and back
 values    store values as bytes, and back
 listing   reading all of a store that will only list so many
+target    opening the log that an adapter is given
 ledger    one store's part of the log: compare with it, write to it, read its past
 intent    the note that lets a killed write be repaired
 courier   the queue, and its delivery in the background
 recorder  a wrapped store: writes, adoption, repair, reconciling and rolling back
+disk      reading and writing files under a folder, without following a link
 tree      a folder of files as a store
 bridge    the recorder for stores that are awaited
 """

@@ -26,6 +26,11 @@ def escape(part: str) -> str:
     return _ODD.sub(lambda odd: "%" + odd[0].encode(errors="surrogatepass").hex("%").upper(), part) or "%"
 
 
+def file_name(*parts: str) -> str:
+    """For what a writer's home keeps about a prefix."""
+    return sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+
 class Keys:
     """The keys under one prefix. An empty prefix is the whole log."""
 

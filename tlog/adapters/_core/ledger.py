@@ -48,10 +48,11 @@ class Ledger:
         *,
         observed: bool = False,
         metadata: Mapping[str, Any] | None = None,
+        parent: str | None = None,
     ) -> Outcome:
         """An observed version has `"observed": true` in its metadata: its signer saw it, and did not make it."""
         details = {**(metadata or {}), **self.keys.metadata(name), **({"observed": True} if observed else {})}
-        return Outcome(self.keys.key(name), value, observed, activity, details or None)
+        return Outcome(self.keys.key(name), value, observed, activity, details or None, (parent,) if parent else ())
 
     def check(self, outcome: Outcome) -> None:
         """Raise BadInput, without asking the log, if it could never take this."""

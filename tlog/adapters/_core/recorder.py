@@ -14,28 +14,22 @@ Promises, to an adapter that makes every change inside `Recorder.write`:
 """
 
 import logging
-import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from typing import Protocol, TypeVar
 
-from tlog._client import opening
-from tlog._client.aio import AsyncLog
-from tlog._client.connection import ADMIN
-from tlog._client.log import Log
 from tlog._client.queue import Outcome, is_forgotten
 from tlog._errors import BadInput, Unavailable
 from tlog._memory.times import When
 from tlog._system import files
 from tlog.adapters._core.courier import Courier
 from tlog.adapters._core.intent import Intent
-from tlog.adapters._core.keys import Keys, Name
+from tlog.adapters._core.keys import Keys, Name, file_name
 from tlog.adapters._core.ledger import Drift, Ledger, State
+from tlog.adapters._core.target import Target, close_with, open_as
 from tlog.adapters._core.values import Value
 
 T = TypeVar("T")
-Target = Log | AsyncLog | files.StrPath
 
 EVERYTHING: list[Name] = [()]
 
@@ -57,21 +51,16 @@ class Recorder:
 
     def __init__(self, store: Store, log: Target, *, writer: str | None, prefix: str, queue: bool) -> None:
         prefix = Keys(prefix).prefix
-        if isinstance(log, AsyncLog):
-            log = log._log
-        self.log = log if isinstance(log, Log) else opening.open(log, ADMIN if writer is None else writer)
-        if writer not in (None, self.log.writer):
-            raise BadInput(f"the log is open as {self.log.writer!r}, so it cannot write as {writer!r}")
+        self.log = open_as(log, writer)
         self.ledger, self.started = Ledger(self.log, prefix), False
         self._store, self._queueing = store, queue
         # Filed under the prefix as the log sees it, so that what was meant to be sealed is never sent in the clear.
         place = self.log._connection.writing_veil.blind(prefix or "/")
-        home, line = self.log._connection.trust.folder, _digest(f"{self.log.writer}\n{place}")
-        self._folder = home / "adapters" / _digest(place)
+        home, line = self.log._connection.trust.folder, file_name(self.log.writer, place)
+        self._folder = home / "adapters" / file_name(place)
         self._intent, self._adopted = self._folder / f"{line}.intent", self._folder / "adopted"
         self._courier = Courier(self.log, home / "queue" / line)
-        if self.log is not log:
-            weakref.finalize(self._courier, self.log.close)
+        close_with(self._courier, self.log, log)
         files.make_folder(self._folder)
 
     def start(self) -> None:
@@ -166,9 +155,7 @@ class Recorder:
         after = self._store.read(intent.scope)
         changed = [name for name in sorted(before.keys() | after.keys()) if before.get(name) != after.get(name)]
         written = [
-            self.ledger.outcome(name, after.get(name), intent.activity)._replace(
-                derived_from=(parents[name],) if name in parents else ()
-            )
+            self.ledger.outcome(name, after.get(name), intent.activity, parent=parents.get(name))
             for name in sorted({*changed, *named})
         ]
         undo = changed
@@ -233,7 +220,3 @@ class Recorder:
             self._courier.accept(outcomes)
         else:
             self.ledger.record(outcomes)
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:32]

@@ -5,52 +5,63 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tlog._errors import BadInput
+from tlog._errors import BadInput, Unavailable
 from tlog._system import files
+from tlog.adapters._core.disk import Disk, Unread, decode, encode, is_path, lineage, read_in
 from tlog.adapters._core.keys import Name
 from tlog.adapters._core.ledger import State
 from tlog.adapters._core.values import Value, of_bytes
 
 
 class Tree:
-    """Implements `Store`, and always reads every file."""
+    """Implements `Store`, and always reads every file: even one too large for the log, so that it can be put back."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
+        self._disk = Disk(self._root, private=True)
 
     def read(self, scope: Sequence[Name]) -> State:
         with files.explained(f"read {self._root}"):
             return dict(self._under(())) if self._root.is_dir() else {}
 
     def restore(self, changes: Mapping[Name, Value | None]) -> None:
-        """Every path is checked before any is touched. Removals go first: a file may take a folder's place."""
-        paths = {name: self._path(name) for name in changes}
+        """Removals go first: a file may take a folder's place."""
+        for name in changes:
+            self._check(name)
         with files.explained(f"write to {self._root}"):
             for name in (name for name, value in changes.items() if value is None):
-                paths[name].unlink(missing_ok=True)
-                with suppress(OSError):  # up to the first folder that is not empty
-                    for depth in reversed(range(1, len(name))):
-                        self._root.joinpath(*name[:depth]).rmdir()
+                with suppress(FileNotFoundError):
+                    self._disk.remove(name)
             for name, value in changes.items():
                 if value is not None:
-                    for folder, _, _ in os.walk(paths[name], topdown=False):
-                        Path(folder).rmdir()
-                    for depth in range(len(name)):
-                        files.make_folder(self._root.joinpath(*name[:depth]))
-                    files.write(paths[name], value.data, mode=0o600)
+                    files.make_folder(self._root)
+                    self._prune(name)
+                    self._disk.write(name, value.data)
 
-    def _under(self, folder: Name) -> Iterator[tuple[Name, Value]]:
-        for entry in list(os.scandir(self._root.joinpath(*folder))):
-            with suppress(FileNotFoundError):  # removed meanwhile
-                if entry.is_dir(follow_symlinks=False):
-                    yield from self._under((*folder, entry.name))
-                elif entry.is_file(follow_symlinks=False):
-                    yield (*folder, entry.name), of_bytes(Path(entry).read_bytes())
+    def _under(self, above: Name) -> Iterator[tuple[Name, Value]]:
+        with self._disk.folder(above) as folder:
+            for entry in list(os.scandir(folder)):
+                name = (*above, decode(os.fsencode(entry.name)))
+                try:
+                    if entry.is_dir(follow_symlinks=False):
+                        yield from self._under(name)
+                    elif entry.is_file(follow_symlinks=False):
+                        yield name, of_bytes(read_in(folder, encode(name[-1]), any_size=True))
+                except FileNotFoundError:
+                    continue  # it went after it was listed
+                except Unread as error:
+                    raise Unavailable(f"cannot read {'/'.join(name)!r} in {self._root}: {error}") from None
 
-    def _path(self, name: Name) -> Path:
-        """A name comes from the log, where any writer can have put it."""
-        path = self._root
-        for part in name:
-            if part in ("", ".", "..") or "/" in part or "\0" in part or (path := path / part).is_symlink():
-                raise BadInput(f"{'/'.join(name)!r} is not a plain path inside {self._root}")
-        return path
+    def _prune(self, name: Name) -> None:
+        """Remove a folder that holds nothing but empty folders."""
+        with suppress(OSError), self._disk.folder(name) as folder:
+            for entry in list(os.scandir(folder)):
+                self._prune((*name, decode(os.fsencode(entry.name))))
+            self._disk.prune(name)
+
+    def _check(self, name: Name) -> None:
+        """A name comes from the log, where any writer can have put it. `Disk` keeps every write inside the folder;
+        this only refuses a rollback before it has begun."""
+        paths = (os.path.join(os.fsencode(self._root), *map(encode, above)) for above in lineage(name))  # noqa: PTH118
+        if not is_path(name) or any(map(os.path.islink, paths)):
+            raise BadInput(f"{'/'.join(name)!r} is not a plain path inside {self._root}")

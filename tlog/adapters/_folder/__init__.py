@@ -2,7 +2,7 @@
 
 findings  what is reported
 scope     which paths belong to the folder's memory
-disk      reading and writing them, without following a link
+scanning  what the folder holds at them
 logged    what the log holds for them
 mirror    comparing a folder with the log, and recording the difference
 checkout  writing a past state to disk

@@ -8,14 +8,15 @@ from tlog._errors import BadInput, Conflict, NotFound
 from tlog._memory.times import When
 from tlog._memory.versions import Memory, Version
 from tlog._system import files
+from tlog.adapters._core.disk import Unread, lineage
 from tlog.adapters._core.keys import Name
 from tlog.adapters._core.values import of_bytes
 from tlog.adapters._folder import findings
-from tlog.adapters._folder.disk import Scan, Unread, digest
 from tlog.adapters._folder.findings import CHANGES, Finding
 from tlog.adapters._folder.logged import Logged, disagreement, has_forgotten
 from tlog.adapters._folder.mirror import Mirror
-from tlog.adapters._folder.scope import PRIVATE, is_temporary, lineage
+from tlog.adapters._folder.scanning import Scan, digest
+from tlog.adapters._folder.scope import PRIVATE, is_temporary
 
 
 @dataclass
@@ -142,5 +143,5 @@ def _written(mirror: Mirror, made: Plan, names: list[Name]) -> Iterator[Outcome]
         version = made.steps[name]
         data = mirror.log.version(version.ref).data if version else None
         if version is None or data is not None:
-            outcome = mirror.ledger.outcome(name, None if data is None else of_bytes(data), f"rollback to @{made.size}")
-            yield outcome._replace(derived_from=(version.ref,) if version else ())
+            value, parent = None if data is None else of_bytes(data), version.ref if version else None
+            yield mirror.ledger.outcome(name, value, f"rollback to @{made.size}", parent=parent)

@@ -4,7 +4,7 @@ The key `PREFIX/.git`, which no file can have, names the commit that was recorde
 last changes, so a run can stop anywhere, and the next one, on any machine, goes on from there.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tlog import _limits
@@ -12,20 +12,22 @@ from tlog._client.queue import Outcome, writes
 from tlog._errors import BadInput
 from tlog._memory import times
 from tlog._memory.versions import Version
+from tlog.adapters._core.disk import TOO_LARGE, is_path
 from tlog.adapters._core.keys import Name
 from tlog.adapters._core.values import Value, of_bytes, of_object
 from tlog.adapters._folder import findings
-from tlog.adapters._folder.disk import TOO_LARGE
 from tlog.adapters._folder.findings import Finding
 from tlog.adapters._folder.logged import has_forgotten
 from tlog.adapters._folder.mirror import Mirror
 from tlog.adapters._folder.repository import Blob, Commit, Repository
-from tlog.adapters._folder.scope import PRIVATE, is_path
+from tlog.adapters._folder.scope import PRIVATE
 
 _PLACE = (".git",)
 
 
-def record_history(mirror: Mirror) -> Iterator[tuple[Commit, list[Finding]]]:
+def record_history(
+    mirror: Mirror, progress: Callable[[int, int], None] = lambda *_: None
+) -> Iterator[tuple[Commit, list[Finding]]]:
     """Yields each commit once it is in the log, with what it changed."""
     repository = Repository(mirror.scope.root)
     with mirror.turn():
@@ -52,7 +54,8 @@ def record_history(mirror: Mirror) -> Iterator[tuple[Commit, list[Finding]]]:
         if dropped and not commits:  # the branch was moved back, at a time that git does not keep
             commits = [line[-1]._replace(time=now)]
         mirror.claim()
-        for commit in commits:
+        for done, commit in enumerate(commits):
+            progress(done, len(commits))
             valid, tree = max(valid, min(commit.time, now)), repository.tree(commit.id)
             yield commit, _Step(mirror, repository, commit, valid).record(before, tree, dropped)
             before, dropped = tree, None

@@ -2,7 +2,7 @@
 the next comparison finds exactly what is missing."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -12,14 +12,15 @@ from tlog._client.queue import Outcome, Queue
 from tlog._errors import BadInput
 from tlog._memory.versions import Memory
 from tlog._system import files
-from tlog.adapters._core.keys import Name, escape
+from tlog.adapters._core.disk import Unread, decode, is_path
+from tlog.adapters._core.keys import Name, escape, file_name
 from tlog.adapters._core.ledger import Ledger
 from tlog.adapters._core.values import of_bytes
 from tlog.adapters._folder import findings
-from tlog.adapters._folder.disk import Disk, Scan, Unread
 from tlog.adapters._folder.findings import CHANGES, Finding, Kind
 from tlog.adapters._folder.logged import Logged, disagreement, has_forgotten, sides
-from tlog.adapters._folder.scope import Scope, decode, is_path, is_temporary
+from tlog.adapters._folder.scanning import Scan, ScannedDisk
+from tlog.adapters._folder.scope import Scope, is_temporary
 
 
 class Mirror:
@@ -30,12 +31,14 @@ class Mirror:
             raise BadInput("name the folder")
         given = Path(os.path.normpath(Path(path).expanduser().absolute()))
         self.scope = Scope(Path(os.path.realpath(Path(path).expanduser())), log._connection.home.path, exclude)
-        self.log, self.disk = log, Disk(self.scope)
+        self.log, self.disk = log, ScannedDisk(self.scope)
         self.ledger = Ledger(log, escape(decode(os.fsencode(given.name))) if prefix is None else prefix)
         self.keys, self._guessed = self.ledger.keys, prefix is None
         local = log._connection.trust.folder
-        self._state = local / "folders" / _short(self.keys.prefix)
-        self.queue = Queue(local / "queue" / _short(f"folder\n{log.writer}\n{self.keys.prefix}"))
+        self._state = local / "folders" / file_name(self.keys.prefix)
+        # Filed under the prefix as the log sees it, so that what was meant to be sealed is never sent in the clear.
+        place = log._connection.veil.blind(self.keys.prefix or "/")
+        self.queue = Queue(local / "queue" / file_name("folder", log.writer, place))
 
     @property
     def adopted(self) -> bool:
@@ -75,13 +78,15 @@ class Mirror:
                 found.append(self.finding(name, "changed" if held else "removed"))
         return sorted(found, key=lambda finding: finding.key)
 
-    def record(self) -> list[Finding]:
+    def record(self, progress: Callable[[int, int], None] = lambda *_: None) -> list[Finding]:
         """Make the log hold what the folder does, as observed. Returns what differed."""
         with self.turn():
             self.queue.deliver(self.log)
-            return self.record_scan(self.disk.scan(), self.listing())
+            return self.record_scan(self.disk.scan(), self.listing(), progress)
 
-    def record_scan(self, scan: Scan, listing: Logged) -> list[Finding]:
+    def record_scan(
+        self, scan: Scan, listing: Logged, progress: Callable[[int, int], None] = lambda *_: None
+    ) -> list[Finding]:
         """A file that has the contents of one that is gone was renamed, and derives from it."""
         found = self.compare(scan, listing)
         removed = {one.key for one in found if one.kind == "removed"}
@@ -91,6 +96,7 @@ class Mirror:
 
         def outcomes() -> Iterator[Outcome]:
             for place, one in enumerate(found):
+                progress(place + 1, len(found))
                 if one.kind in CHANGES:
                     try:
                         outcome = self.observe(one.name)
@@ -129,7 +135,3 @@ class Mirror:
 
     def _place(self) -> Path | None:
         return Path(os.fsdecode(files.read(self._state / "place"))) if self.adopted else None
-
-
-def _short(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:32]

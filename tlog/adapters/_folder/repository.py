@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tlog import _limits
 from tlog._errors import BadInput
 from tlog._system import files
+from tlog.adapters._core.disk import decode
 from tlog.adapters._core.keys import Name
-from tlog.adapters._folder.scope import decode
 
 _SET_BY_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 

@@ -1,4 +1,4 @@
-"""Which paths belong to a folder's memory. A path's bytes are read as UTF-8, whatever the locale."""
+"""Which paths belong to a folder's memory."""
 
 import os
 import re
@@ -7,12 +7,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tlog._errors import BadInput
+from tlog.adapters._core.disk import encode, lineage
 from tlog.adapters._core.keys import Name
 
 PRIVATE = "a log's own files and private keys are never recorded"
 
-_PART_BYTES = 255
-DEPTH = 128
 _HOME_FOLDERS = ("keys", "logs", "places")
 # A file system may fold case, and pass over invisible characters or a final dot.
 _IGNORABLE = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]|[. ]+\Z")
@@ -21,36 +20,9 @@ _TEMPORARY = re.compile(
 )
 
 
-def encode(part: str) -> bytes:
-    return part.encode(errors="surrogateescape")
-
-
-def decode(part: bytes) -> str:
-    return part.decode(errors="surrogateescape")
-
-
 def is_temporary(name: Name) -> bool:
     """Whether it is named like an editor's swap file, backup or half-made save."""
     return bool(_TEMPORARY.fullmatch(name[-1]))
-
-
-def is_path(name: Name) -> bool:
-    """Whether a name stands for one path inside a folder, which no other name stands for."""
-    try:
-        return len(name) <= DEPTH and all(
-            part not in ("", ".", "..")
-            and not {"/", "\0"} & set(part)
-            and len(encode(part)) <= _PART_BYTES
-            and decode(encode(part)) == part
-            for part in name
-        )
-    except UnicodeError:
-        return False
-
-
-def lineage(name: Name) -> list[Name]:
-    """The folders above a name, and then the name."""
-    return [name[:length] for length in range(1, len(name) + 1)]
 
 
 class Scope:

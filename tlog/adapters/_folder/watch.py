@@ -8,10 +8,11 @@ from contextlib import closing, suppress
 
 from tlog._client.queue import Outcome, writes
 from tlog._errors import Unavailable
+from tlog.adapters._core.disk import Unread
 from tlog.adapters._core.keys import Name
-from tlog.adapters._folder.disk import Scan, Unread
 from tlog.adapters._folder.findings import CHANGES, Finding, Kind
 from tlog.adapters._folder.mirror import Mirror
+from tlog.adapters._folder.scanning import Scan
 from tlog.adapters._folder.scope import is_temporary
 
 _LOOK_SECONDS = 2.0  # with no event

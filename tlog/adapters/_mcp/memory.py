@@ -8,7 +8,6 @@ comes after its observations and goes after them, so that making an interrupted 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
 from itertools import count
 
 from tlog._client.log import Log
@@ -18,7 +17,7 @@ from tlog._memory.content import encode_value
 from tlog._memory.times import When
 from tlog._memory.versions import Memory
 from tlog._system import files
-from tlog.adapters._core.keys import Name
+from tlog.adapters._core.keys import Name, file_name
 from tlog.adapters._core.ledger import Ledger
 from tlog.adapters._mcp.graph import ENTITIES, ENTITY_FIELDS, RELATION_FIELDS, RELATIONS, Fact, Graph, Json, triple
 
@@ -59,7 +58,7 @@ class GraphMemory:
     def __init__(self, log: Log, prefix: str) -> None:
         self.log, self.ledger = log, Ledger(log, prefix)
         self.keys = self.ledger.keys
-        self._lock = log._connection.trust.folder / "graphs" / f"{sha256(self.keys.prefix.encode()).hexdigest()[:32]}"
+        self._lock = log._connection.trust.folder / "graphs" / file_name(self.keys.prefix)
 
     def read(self, at: When | None = None) -> Graph:
         listing = self.log.ls(self.keys.prefix, at=at)
@@ -153,9 +152,7 @@ class GraphMemory:
             }
             past = self.ledger.past(held, at)
             outcomes = [
-                self.ledger.outcome(name, value, f"rollback to @{past.size}")._replace(
-                    derived_from=(past.refs[name],) if name in past.refs else ()
-                )
+                self.ledger.outcome(name, value, f"rollback to @{past.size}", parent=past.refs.get(name))
                 for name, value in sorted(past.changes.items())
                 if name[0] in (ENTITIES, RELATIONS)
             ]
