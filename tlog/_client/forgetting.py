@@ -1,12 +1,12 @@
 """Hiding, restoring and erasing: choosing the versions, and appending the decisions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TypedDict
 
 from tlog import _limits
-from tlog._client import scrubbing
+from tlog._client import bulk, scrubbing
 from tlog._client.drafts import Source, refs_of
 from tlog._client.known import KnownVersions
 from tlog._client.provenance import descendants
@@ -85,14 +85,14 @@ class Forgetting:
             raise BadInput("name a key, a prefix or a version: one of the three")
         if prefix is not None and not prefixes_of(prefix):  # an unset variable must not select the whole memory
             raise BadInput("the prefix is empty")
-        moment, named = Moment(self.reading.size()), set(map(str, refs_of(version or ())))
+        moment, named = Moment(size := self.reading.size()), set(map(str, refs_of(version or ())))
         keys = [key] if key is not None else []
         if version is not None:
             scope = self.reading.readable()
             keys = [self.reading.version(Ref.parse(ref), scope, moment, wire.NOTHING).logged_key for ref in named]
         chosen = []
         for history in (
-            self.histories(prefixes_of(prefix), moment) if prefix else (self._history(k, moment) for k in set(keys))
+            self.histories(prefixes_of(prefix), size) if prefix else (self._history(k, moment) for k in set(keys))
         ):
             if superseded is not None:
                 history = superseded_before(history, self.reading.log_time, times.to_duration(superseded))
@@ -101,10 +101,17 @@ class Forgetting:
             raise NotFound(f"nothing was ever written {'under' if prefix else 'to'} {prefix or key!r}")
         return sorted(chosen, key=lambda one: Ref.parse(one.ref))
 
-    def histories(self, prefixes: tuple[str, ...], moment: Moment) -> Iterator[list[Version]]:
+    def histories(
+        self, prefixes: tuple[str, ...], size: int, progress: Callable[[int, int], None] | None = None
+    ) -> Iterator[list[Version]]:
         """Every version of each key that has ever been written under a prefix."""
-        for page in self.reading.pages(Query("latest", prefixes=prefixes), moment, wire.NOTHING):
-            yield from (self._history(latest.logged_key, moment) for latest in page.versions)
+        moment = Moment(size)
+        latest = self.reading.versions(Query("latest", prefixes=prefixes), moment, wire.NOTHING)
+        listed = bulk.histories(self.reading, prefixes, latest, size) or {}
+        for done, one in enumerate(latest, 1):
+            yield listed.get(one.logged_key) or self._history(one.logged_key, moment)
+            if progress:
+                progress(done, len(latest))
 
     def hide(self, versions: Sequence[Version], rule: str, reason: str) -> list[Version]:
         index = self._own_rule(self.reading.authority(), rule, versions)
@@ -156,11 +163,11 @@ class Forgetting:
         if plan.undecided:
             refs = ", ".join(f"{version.ref} ({version.key})" for version in plan.undecided[:10])
             raise BadInput(f"derived versions are outside the rule {plan.rule!r}; give a reason to keep them: {refs}")
-        versions = self.refreshed([*plan.targets, *plan.derived])
+        versions = self._refreshed([*plan.targets, *plan.derived])
         if not versions:
             raise NotFound("there is nothing to erase")
         if self.hide(versions, plan.rule, reason):
-            versions = self.refreshed(versions)
+            versions = self._refreshed(versions)
         authority = self.reading.authority()
         graves = [grave_of(version, authority) for version in versions if not version.erased]
         if held := [grave for grave in graves if grave.holds]:
@@ -182,11 +189,19 @@ class Forgetting:
         found = self.reading.versions(Query("hidden", prefixes=prefixes))
         return [grave_of(self._named(version), authority) for version in found if erased or not version.erased]
 
-    def refreshed(self, versions: Sequence[Version]) -> list[Version]:
-        """The same versions, as they stand now."""
-        names, moment = {version.ref: version.key for version in versions}, Moment(self.reading.size())
-        found = (one for key in {version.logged_key for version in versions} for one in self._history(key, moment))
-        return sorted((replace(v, key=names[v.ref]) for v in found if v.ref in names), key=lambda v: Ref.parse(v.ref))
+    def _refreshed(self, versions: Sequence[Version]) -> list[Version]:
+        """The same versions, in order, hidden or erased as they are now."""
+        moment, now = Moment(self.reading.size()), {}
+        if (hidden := bulk.hidden(self.reading, versions, moment)) is not None:
+            now = {version.ref: version for version in versions if not version.hidden and not version.erased} | hidden
+        for key in {version.logged_key for version in versions if version.ref not in now}:
+            now |= {version.ref: version for version in self._history(key, moment)}
+        found = []
+        for ref, version in sorted({Ref.parse(version.ref): version for version in versions}.items()):
+            # With a secret, the history of a key that was written in the clear cannot be asked for.
+            fresh = now.get(version.ref) or self.reading.version(ref, (version.logged_key,), moment, wire.NOTHING)
+            found.append(replace(fresh, key=version.key))
+        return found
 
     def _history(self, key: str, moment: Moment) -> list[Version]:
         try:

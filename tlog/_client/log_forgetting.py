@@ -1,6 +1,6 @@
 """The methods of `tlog.Log` for forgetting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Unpack
 
 from tlog._client import closing, sweeping
@@ -111,9 +111,14 @@ class ForgettingMethods:
         """What is hidden, by whom, why, and when it may be erased. With `erased`, also what is gone."""
         return self._forgetting.graveyard(prefixes_of(prefix), erased)
 
-    def sweep(self, *, rule: str | None = None, dry_run: bool = False) -> sweeping.Sweep:
-        """Under each rule that this writer decides: hide what is due, and erase what has sat out its grace."""
-        return sweeping.sweep(self._forgetting, rule, dry_run)
+    def sweep(
+        self, *, rule: str | None = None, dry_run: bool = False, progress: Callable[[int, int], None] | None = None
+    ) -> sweeping.Sweep:
+        """Under each rule that this writer decides: hide what is due, and erase what has sat out its grace.
+
+        `progress` gets the keys that it has looked at, and all those under the rule.
+        """
+        return sweeping.sweep(self._forgetting, rule, dry_run, progress)
 
     def recall(self, key: str) -> Memory:
         """`get`, and log that this memory was wanted. Nothing else that reads refreshes a decaying memory."""

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tlog._client import bulk
 from tlog._client.diff import text_lines
 from tlog._client.reading import Moment, Reading
 from tlog._errors import BadInput, NotFound
@@ -100,8 +101,12 @@ def descendants(reading: Reading, refs: Iterable[Ref], scope: tuple[str, ...], m
     """Everything else that derives from any of `refs`, directly or not, in order."""
     waiting = deque(refs)
     seen, found = set(waiting), {}
+    parents = bulk.parents(reading, seen, scope, moment)
     while waiting:
-        for child in reading.versions(Query("derived", prefixes=scope, ref=waiting.popleft()), moment, wire.OPENINGS):
+        parent = waiting.popleft()
+        if parents is not None and parent not in parents:
+            continue
+        for child in reading.versions(Query("derived", prefixes=scope, ref=parent), moment, wire.OPENINGS):
             if (ref := Ref.parse(child.ref)) not in seen:
                 seen.add(ref)
                 found[ref] = child

@@ -1,7 +1,7 @@
 """Applying the rules: what each one would hide now, and what has been hidden long enough to erase."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tlog._client.forgetting import Forgetting, Grave, superseded_before
@@ -26,7 +26,9 @@ class Sweep:
     others: tuple[str, ...]  # rules that were left to their own deciders
 
 
-def sweep(forgetting: Forgetting, only: str | None, dry_run: bool) -> Sweep:
+def sweep(
+    forgetting: Forgetting, only: str | None, dry_run: bool, progress: Callable[[int, int], None] | None
+) -> Sweep:
     reading = forgetting.reading
     authority, writer = reading.authority(), reading.connection.writer
     rules = [find_rule(authority, only)[1]] if only else list(authority.rules_in_force().values())
@@ -37,7 +39,7 @@ def sweep(forgetting: Forgetting, only: str | None, dry_run: bool) -> Sweep:
     erased: dict[str, Version] = {}
     waiting: list[Grave] = []
     for rule in (rule for rule in rules if rule.decider == writer):
-        due = [version for version in _due_to_hide(forgetting, rule) if version.ref not in hidden]
+        due = [version for version in _due_to_hide(forgetting, rule, progress) if version.ref not in hidden]
         hidden |= {version.ref: version for version in due}
         if due and not dry_run:
             forgetting.hide(due, rule.name, _reason(rule))
@@ -68,17 +70,17 @@ def scores(forgetting: Forgetting, prefixes: tuple[str, ...], half_life: int, mo
     reading = forgetting.reading
     said = next(reading.pages(Query("authority", writers=(reading.connection.writer,)), moment, wire.NOTHING)).statement
     recalls = _recalls(reading, prefixes, Moment(said.size))
-    histories = forgetting.histories(prefixes, Moment(said.size))
+    histories = forgetting.histories(prefixes, said.size)
     return dict(sorted((history[-1].key, _score(history, recalls, said.valid, half_life)) for history in histories))
 
 
 def simulate(
     forgetting: Forgetting, prefixes: tuple[str, ...], half_life: int, budgets: Sequence[int] | None
 ) -> list[decay.Point]:
-    moment = Moment(forgetting.reading.size())
-    recalls = _recalls(forgetting.reading, prefixes, moment)
+    size = forgetting.reading.size()
+    recalls = _recalls(forgetting.reading, prefixes, Moment(size))
     events = {}  # by entry and key: a recall of a key with two live versions is one recall
-    for history in forgetting.histories(prefixes, moment):
+    for history in forgetting.histories(prefixes, size):
         for version in history:
             key, when = version.logged_key, times.to_micros(version.logged_at)
             events[Ref.parse(version.ref).entry, key] = decay.Event(
@@ -90,15 +92,17 @@ def simulate(
     return list(decay.simulate([events[place] for place in sorted(events)], half_life, budgets))
 
 
-def _due_to_hide(forgetting: Forgetting, rule: entries.Rule) -> list[Version]:
+def _due_to_hide(
+    forgetting: Forgetting, rule: entries.Rule, progress: Callable[[int, int], None] | None
+) -> list[Version]:
     if (rule.max_age, rule.superseded_age, rule.half_life) == (None, None, None):
         return []
     reading = forgetting.reading
-    moment = Moment(reading.size())
+    size = reading.size()
     now = reading.log_time
     due: dict[Ref, Version] = {}
-    recalls = _recalls(reading, rule.prefixes, moment) if rule.half_life else {}
-    for history in forgetting.histories(rule.prefixes, moment):
+    recalls = _recalls(reading, rule.prefixes, Moment(size)) if rule.half_life else {}
+    for history in forgetting.histories(rule.prefixes, size, progress):
         chosen = [] if rule.superseded_age is None else superseded_before(history, now, rule.superseded_age)
         if rule.max_age is not None:
             chosen += [version for version in history if times.to_micros(version.logged_at) <= now - rule.max_age]
