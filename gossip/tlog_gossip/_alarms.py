@@ -1,9 +1,8 @@
 """Which alerts a view calls for. They are derived from durable state, so a crash loses none."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
-from tlog import _limits
+from tlog._memory import times
 from tlog._service.alerts import Alert
 from tlog_gossip._view import View
 
@@ -18,7 +17,7 @@ def alerts_for(view: View, now: int) -> Iterator[Alert]:
         head, since = overdue[0]
         others = f", nor for {len(overdue) - 1} more" if len(overdue) > 1 else ""
         message = (
-            f"{origin} signed a head of size {head.size}, and since {timestamp(since)} nobody has supplied "
+            f"{origin} signed a head of size {head.size}, and since {times.show(since)} nobody has supplied "
             f"the hashes for it{others}; this node follows size {view.size}"
         )
         yield Alert(f"unresolved {origin}", "unresolved", origin, message)
@@ -26,11 +25,6 @@ def alerts_for(view: View, now: int) -> Iterator[Alert]:
         if lag.stale:
             message = (
                 f"{origin} signed a head of size {lag.size}, "
-                f"but since {timestamp(lag.since)} {url} has served only older ones"
+                f"but since {times.show(lag.since)} {url} has served only older ones"
             )
             yield Alert(f"stale {origin} {url}", "stale", origin, message)
-
-
-def timestamp(time: int) -> str:
-    seconds, microseconds = divmod(time, _limits.SECOND)
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{microseconds:06}Z"

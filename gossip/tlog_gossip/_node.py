@@ -15,7 +15,8 @@ from pathlib import Path
 
 from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable
-from tlog._service.alerts import Alerts, Sink
+from tlog._service.alerts import Alerts
+from tlog._service.sinks import Sink
 from tlog._standards.fork import Fork
 from tlog._standards.head import Head
 from tlog._standards.policy import Policy

@@ -14,7 +14,8 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from tlog import _limits
-from tlog._errors import BadInput, Error, NotFound, Unavailable, VerificationFailed
+from tlog._errors import BadInput, Error, NotFound, VerificationFailed
+from tlog._service.room import Room
 from tlog._service.serving import NO_STORE, checkpoint_response, new_app, read_body, tile_response
 from tlog._standards.checkpoint import origin_hash
 from tlog._standards.gossip import Message
@@ -50,7 +51,7 @@ class _Routes:
         self._named_as_witness = any(witness.key in node.witness.keys for witness in node.policy.witnesses)
         self._quick = ThreadPoolExecutor(2, "quick")
         self._heavy = ThreadPoolExecutor(1, "heavy")  # large messages queue here, behind each other only
-        self._queued_bytes = 0
+        self._large = Room(_limits.GOSSIP_QUEUED_BYTES, "large messages waiting")
         self._unawaited: set[asyncio.Future[None]] = set()
 
     async def lifetime(self, app: web.Application) -> AsyncIterator[None]:
@@ -64,15 +65,10 @@ class _Routes:
         view, limit = self._view(request), _limits.GOSSIP_MESSAGE_BYTES
         length = limit if request.content_length is None else request.content_length
         reserved = length if _limits.GOSSIP_SMALL_BYTES < length <= limit else 0
-        if self._queued_bytes + reserved > _limits.GOSSIP_QUEUED_BYTES:
-            raise Unavailable("the node is busy with other large messages", code="busy")
-        self._queued_bytes += reserved
-        try:
+        with self._large.held(reserved):
             message = Message.parse(await read_body(request, limit))
             workers = self._heavy if reserved else self._quick
             reply = await asyncio.get_running_loop().run_in_executor(workers, view.answer, message, clock.now())
-        finally:
-            self._queued_bytes -= reserved
         return web.Response(body=reply.encode(), content_type="application/octet-stream", headers=NO_STORE)
 
     async def checkpoint(self, request: web.Request) -> web.Response:

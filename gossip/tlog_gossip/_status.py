@@ -7,11 +7,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from tlog import _limits
+from tlog._memory import times
 from tlog._standards.checkpoint import origin_hash
 from tlog._standards.text import to_base64
 from tlog._system import clock
 from tlog._system.machine import machine_id
-from tlog_gossip._alarms import timestamp
 from tlog_gossip._node import Node
 from tlog_gossip._remote import Role
 from tlog_gossip._view import Outcome, Refusal, View
@@ -23,7 +23,7 @@ def status(node: Node) -> dict[str, Any]:
     now = clock.now()
     return {
         "service": "tlog-gossip",
-        "time": timestamp(now),
+        "time": times.show(now),
         "machine": machine_id(),
         "interval": node.config.interval,
         "deadline": node.config.deadline,
@@ -71,7 +71,7 @@ def _log_status(node: Node, view: View, now: int) -> dict[str, Any]:
 
 
 def _time(time: int | None) -> str | None:
-    return None if time is None else timestamp(time)
+    return None if time is None else times.show(time)
 
 
 def _last_contact(node: Node, view: View) -> int | None:

@@ -9,10 +9,11 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from tlog import _limits
-from tlog._errors import NotPermitted, Unavailable
+from tlog._errors import NotPermitted
 from tlog._memory import wire
 from tlog._service.gate import Gate
 from tlog._service.reads import add_read_routes, msgpack_response
+from tlog._service.room import Room
 from tlog._service.serving import NO_STORE, checkpoint_response, new_app, read_body
 from tlog._standards.checkpoint import origin_hash
 from tlog_monitor._loops import Loops
@@ -60,7 +61,7 @@ class _Desk:
     def __init__(self, countersigner: Countersigner, gate: Gate) -> None:
         self._countersigner, self._gate = countersigner, gate
         self._workers = ThreadPoolExecutor(_COUNTERSIGN_THREADS, "countersign")
-        self._queued = 0
+        self._room = Room(_limits.COUNTERSIGN_QUEUED, "statements waiting")
 
     async def audited(self, request: web.Request) -> web.Response:
         return checkpoint_response(await asyncio.to_thread(self._countersigner.audited))
@@ -70,12 +71,7 @@ class _Desk:
         asker = None
         with suppress(NotPermitted):  # a token only decides who is shown evidence
             asker = self._gate.key_of(request)
-        if self._queued >= _limits.COUNTERSIGN_QUEUED:
-            raise Unavailable("the monitor is busy with other statements", code="busy")
-        self._queued += 1
-        try:
+        with self._room.held():
             loop = asyncio.get_running_loop()
             opinion = await loop.run_in_executor(self._workers, self._countersigner.opinion, asked, asker)
-        finally:
-            self._queued -= 1
         return msgpack_response(opinion.encode())

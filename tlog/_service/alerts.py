@@ -8,18 +8,16 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import apsw
 
 from tlog import _limits
 from tlog._errors import Error, Unavailable
-from tlog._service.sinks import Document, LogOutput, Sink, alert_options
+from tlog._memory import times
+from tlog._service.sinks import Document, LogOutput, Sink
 from tlog._storage import sqlite
 from tlog._system import clock
-
-__all__ = ["Alert", "Alerts", "Sink", "alert_options"]
 
 _SCHEMA = """
 CREATE TABLE alerts (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, document TEXT NOT NULL); -- no key: cleared
@@ -75,7 +73,7 @@ class Alerts:
                 "message": alert.message[: _limits.ALERT_CHARACTERS],
                 "id": secrets.token_hex(16),
                 "source": self._source,
-                "time": datetime.fromtimestamp(clock.now() / _limits.SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                "time": times.show(clock.now()),
             }
             db.execute("INSERT INTO alerts VALUES (NULL, ?, ?)", (_storable(alert.key), json.dumps(document)))
             owed = [(sink, db.last_insert_rowid()) for sink in self._sinks]

@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
+from tlog._memory import times
 from tlog._service.command import log_to_stderr, printable
 
 
@@ -14,7 +15,7 @@ def start_logging(*, json_logs: bool) -> None:
 
 
 def _time(record: logging.LogRecord) -> str:
-    return datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return times.show(datetime.fromtimestamp(record.created, UTC))
 
 
 class _Text(logging.Formatter):

@@ -23,6 +23,7 @@ from tlog import _limits
 from tlog._errors import BadInput, Conflict, Error, NotFound, NotPermitted, Unavailable, VerificationFailed
 from tlog._service.logs import start_logging
 from tlog._service.options import Settings
+from tlog._service.room import Lane
 from tlog._system import files, heap
 
 NO_STORE = {"Cache-Control": "no-store"}
@@ -44,11 +45,12 @@ _log = logging.getLogger("tlog")
 
 
 def new_app(health: Callable[[], None], registry: CollectorRegistry) -> web.Application:
-    """An app with `/healthz` and `/metrics`. `health` runs on the event loop, and raises an Error when unwell.
+    """An app with `/healthz` and `/metrics`. `health` raises an Error when unwell. It and the registry's collectors
+    run on threads, so they may read a database.
 
     Handlers raise Errors too. Requests are counted under their route's name, or its pattern if it has none.
     """
-    requests = _Requests()
+    requests, checks, scrapes = _Requests(), Lane(1, "health checks"), Lane(1, "scrapes")
     registry.register(requests)
     ProcessCollector(registry=registry)
 
@@ -73,14 +75,15 @@ def new_app(health: Callable[[], None], registry: CollectorRegistry) -> web.Appl
 
     async def healthz(request: web.Request) -> web.Response:
         try:
-            health()
+            await checks.run(health)
         except Error as error:
             return _failure(503, error.code, str(error))
         return web.json_response({"status": "ok"}, headers=NO_STORE)
 
     async def metrics(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get(hdrs.ACCEPT, ""))
-        return web.Response(body=encode(registry), headers={"Content-Type": content_type, **NO_STORE})
+        body = await scrapes.run(encode, registry)
+        return web.Response(body=body, headers={"Content-Type": content_type, **NO_STORE})
 
     app = web.Application(middlewares=[answer])
     app.router.add_get("/healthz", healthz, name="healthz")
@@ -96,7 +99,7 @@ class _Requests(Collector):
 
     def collect(self) -> Iterator[CounterMetricFamily]:
         totals: Counter[tuple[str, str]] = Counter()
-        for (route, status), count in self.counts.items():
+        for (route, status), count in list(self.counts.items()):  # the event loop goes on counting
             totals["unknown" if route is None else route.name or route.canonical, str(status)] += count
         family = CounterMetricFamily("tlog_http_requests", "Requests answered.", labels=["route", "status"])
         for labels, count in totals.items():
@@ -178,8 +181,11 @@ def _too_large(limit: int) -> BadInput:
     return BadInput(f"the request's body is over the limit of {limit:,} bytes", code="too-large")
 
 
-def serve(app: web.Application, settings: Settings) -> None:
-    """Serve until SIGTERM or SIGINT, then let requests finish, run the app's cleanup and return."""
+def serve(app: web.Application, settings: Settings, path: str = "") -> None:
+    """Serve until SIGTERM or SIGINT, then let requests finish, run the app's cleanup and return.
+
+    `path` ends the address that is printed.
+    """
     start_logging(json_logs=settings.json_logs)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     heap.return_large_blocks()
@@ -189,10 +195,10 @@ def serve(app: web.Application, settings: Settings) -> None:
     except ImportError:
         from asyncio import new_event_loop  # type: ignore[assignment]
     with _bind(settings) as listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(_serve(app, listener, tls))
+        runner.run(_serve(app, listener, tls, path))
 
 
-async def _serve(app: web.Application, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+async def _serve(app: web.Application, listener: socket.socket, tls: ssl.SSLContext | None, path: str) -> None:
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -220,7 +226,8 @@ async def _serve(app: web.Application, listener: socket.socket, tls: ssl.SSLCont
             backlog=1024,
         )
         host, port = listener.getsockname()[:2]
-        print(f"listening on {'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}{path}"
+        print(f"listening on {url}", flush=True)
         await stop.wait()
         server.close()
     finally:
