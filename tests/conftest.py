@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -5,11 +6,29 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support import scratch
+from tests.support.clock import Clock
+from tests.support.in_process import cli  # noqa: F401
+from tlog._system import clock as system_clock
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("explore", deadline=None, max_examples=2_000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
+os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", scratch.root())
+
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now stays for good, so the garbage collector is spared looking through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +38,13 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("TLOG_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """One clock for the clients and for the log."""
+    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
+    return fake
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import sqlite3
 from contextlib import ExitStack
 from hashlib import sha256
 
-from agents import SQLiteSession
-from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
-from langgraph.store.sqlite import SqliteStore
-from mem0 import Memory
+from tests.support.lazy import Lazy
 
-from tlog.adapters import anthropic, langgraph, mem0, openai_agents
+agents = Lazy("agents")
+anthropic = Lazy("anthropic.tools.memory")
+langgraph = Lazy("langgraph.store.sqlite")
+mem0 = Lazy("mem0")
 
 
 def done(result):
@@ -36,11 +36,13 @@ class Kit(ExitStack):
 
 
 class LangGraph(Kit):
-    adapter = langgraph
+    adapter = Lazy("tlog.adapters.langgraph")
 
     def __init__(self, folder):
         super().__init__()
-        self.plain = SqliteStore(sqlite3.connect(folder / "store.db", check_same_thread=False, isolation_level=None))
+        self.plain = langgraph.SqliteStore(
+            sqlite3.connect(folder / "store.db", check_same_thread=False, isolation_level=None)
+        )
         self.callback(self.plain.conn.close)
 
     def add(self, store, text):
@@ -57,11 +59,11 @@ class LangGraph(Kit):
 
 
 class Anthropic(Kit):
-    adapter = anthropic
+    adapter = Lazy("tlog.adapters.anthropic")
 
     def __init__(self, folder):
         super().__init__()
-        self.plain = BetaLocalFilesystemMemoryTool(str(folder))
+        self.plain = anthropic.BetaLocalFilesystemMemoryTool(str(folder))
 
     def add(self, tool, text):
         tool.call({"command": "create", "path": f"/memories/notes/{text[:8]}", "file_text": text})
@@ -94,12 +96,12 @@ class Model:
         return json.dumps({"memory": [{"text": fact} for fact in self.facts]})
 
 
-def mem0_memory(folder, kind=Memory):
+def mem0_memory(folder, kind="Memory"):
     """Its own clients are replaced before any use."""
     folder.mkdir(exist_ok=True)
     unused = {"provider": "openai", "config": {"api_key": "unused", "openai_base_url": "http://127.0.0.1"}}
     vectors = {"provider": "qdrant", "config": {"path": str(folder / "qdrant"), "embedding_model_dims": 4}}
-    memory = kind.from_config(
+    memory = getattr(mem0, kind).from_config(
         {"vector_store": vectors, "llm": unused, "embedder": unused, "history_db_path": str(folder / "history.db")}
     )
     memory.llm, memory.embedding_model = Model(), Embedder()
@@ -111,7 +113,7 @@ def payloads(memory):
 
 
 class Mem0(Kit):
-    adapter = mem0
+    adapter = Lazy("tlog.adapters.mem0")
 
     def __init__(self, folder):
         super().__init__()
@@ -144,11 +146,11 @@ class Mem0(Kit):
 
 
 class OpenAIAgents(Kit):
-    adapter = openai_agents
+    adapter = Lazy("tlog.adapters.openai_agents")
 
     def __init__(self, folder):
         super().__init__()
-        self.plain = SQLiteSession("chat", folder / "sessions.db")
+        self.plain = agents.SQLiteSession("chat", folder / "sessions.db")
         self.callback(self.plain.close)
 
     def wrap(self, log, **options):

@@ -2,17 +2,16 @@ import asyncio
 from random import Random
 
 import pytest
-from anthropic.tools.memory import (
-    BetaAbstractMemoryTool,
-    BetaAsyncLocalFilesystemMemoryTool,
-    BetaLocalFilesystemMemoryTool,
-)
-from anthropic.types.beta import BetaMemoryTool20250818CreateCommand
 
 import tlog
 from tests.adapters.kits import done
 from tests.adapters.outage import logged, now, outcome
-from tlog.adapters.anthropic import wrap
+from tests.support.lazy import Lazy
+from tlog.adapters._core.tree import Tree
+
+adapter = Lazy("tlog.adapters.anthropic")
+tools = Lazy("anthropic.tools.memory")
+beta = Lazy("anthropic.types.beta")
 
 PATHS = [f"/memories/{path}" for path in ("a", "a", "b.md", "d", "d/x", "d/x", "d/e/y", "d/../a", "../out", "")]
 
@@ -43,12 +42,17 @@ def create(tool, path, text="text"):
 
 @pytest.fixture
 def tool(log, tmp_path):
-    return wrap(BetaLocalFilesystemMemoryTool(str(tmp_path)), log)
+    return adapter.wrap(tools.BetaLocalFilesystemMemoryTool(str(tmp_path)), log)
 
 
-@pytest.mark.parametrize("kind", [BetaLocalFilesystemMemoryTool, BetaAsyncLocalFilesystemMemoryTool])
+@pytest.mark.parametrize("kind", ["BetaLocalFilesystemMemoryTool", "BetaAsyncLocalFilesystemMemoryTool"])
 def test_random_commands_give_the_same_results_and_errors(log, tmp_path, kind):
-    plain, tool, random = kind(str(tmp_path / "one")), wrap(kind(str(tmp_path / "two")), log), Random(kind.__name__)
+    kind = getattr(tools, kind)
+    plain, tool, random = (
+        kind(str(tmp_path / "one")),
+        adapter.wrap(kind(str(tmp_path / "two")), log),
+        Random(kind.__name__),
+    )
     assert (tool.name, tool.to_dict()) == (plain.name, plain.to_dict())
     states = {}
     for _ in range(70):
@@ -63,7 +67,7 @@ def test_random_commands_give_the_same_results_and_errors(log, tmp_path, kind):
 
 
 def test_clear_all_memory_is_recorded(log, tool):
-    tool.create(BetaMemoryTool20250818CreateCommand(command="create", path="/memories/a", file_text="text"))
+    tool.create(beta.BetaMemoryTool20250818CreateCommand(command="create", path="/memories/a", file_text="text"))
     assert logged(log, "memories") == {"a": "text"}
     assert tool.clear_all_memory() == "All memory cleared"
     assert logged(log, "memories") == {}
@@ -100,6 +104,30 @@ def test_rollback_never_writes_outside_the_folder(log, tool, tmp_path, key):
     assert not (tmp_path / "escaped").exists()
 
 
+def test_a_link_planted_during_a_rollback_is_not_written_through(log, tool, tmp_path, monkeypatch):
+    (outside := tmp_path / "outside").mkdir()
+    log.put("memories/notes/escaped", "text")
+    check = Tree._check
+
+    def then_plant(tree, name):
+        check(tree, name)
+        (tool.memory_root / "notes").symlink_to(outside)
+
+    monkeypatch.setattr(Tree, "_check", then_plant)
+    with pytest.raises(tlog.BadInput, match="cannot write"):
+        tool.rollback("now")
+    assert list(outside.iterdir()) == []
+
+
+def test_a_restored_file_is_private_and_takes_the_place_of_empty_folders(log, tool):
+    log.put("memories/new/a", "text")
+    log.put("memories/b", "text")
+    (tool.memory_root / "b/c/d").mkdir(parents=True)
+    tool.rollback("now")
+    modes = [(tool.memory_root / name).stat().st_mode for name in ("new", "new/a", "b")]
+    assert modes == [0o040700, 0o100600, 0o100600]
+
+
 def test_binary_files_are_kept_exactly(log, tool):
     (image := tool.memory_root / "image").write_bytes(b"\xff\0")
     tool.reconcile(record=True)
@@ -109,7 +137,7 @@ def test_binary_files_are_kept_exactly(log, tool):
 
 
 def test_a_tool_with_its_own_storage_is_read_through_a_mapping(log):
-    class Own(BetaAbstractMemoryTool):
+    class Own(tools.BetaAbstractMemoryTool):
         view = str_replace = insert = delete = rename = None
 
         def create(self, command):
@@ -118,8 +146,8 @@ def test_a_tool_with_its_own_storage_is_read_through_a_mapping(log):
 
     texts, runs = {"/memories/old": "1"}, iter(["run-1"])
     with pytest.raises(tlog.BadInput, match="files="):
-        wrap(Own(), log)
-    tool, then = wrap(Own(), log, files=texts, activity=lambda: next(runs)), now(log)
+        adapter.wrap(Own(), log)
+    tool, then = adapter.wrap(Own(), log, files=texts, activity=lambda: next(runs)), now(log)
     assert create(tool, "d/new") == "done"
     assert log.get("memories/d/new").versions[0].activity == "run-1"
     tool.rollback(then)
@@ -129,7 +157,7 @@ def test_a_tool_with_its_own_storage_is_read_through_a_mapping(log):
 def test_parallel_awaited_commands_are_all_recorded(log, tmp_path):
     async def main():
         async with tlog.open_async(tmp_path / "log", "agent") as opened:
-            tool = wrap(BetaAsyncLocalFilesystemMemoryTool(str(tmp_path)), opened, activity="run")
+            tool = adapter.wrap(tools.BetaAsyncLocalFilesystemMemoryTool(str(tmp_path)), opened, activity="run")
             await asyncio.gather(*(create(tool, i) for i in range(20)))
 
     asyncio.run(main())

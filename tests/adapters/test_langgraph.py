@@ -5,18 +5,20 @@ from random import Random
 from typing import TypedDict
 
 import pytest
-from langgraph.graph import START, StateGraph
-from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, PutOp
-from langgraph.store.memory import InMemoryStore
-from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 
 import tlog
 from tests.adapters.kits import Embedder
 from tests.adapters.outage import logged, now, outcome
+from tests.support.lazy import Lazy
 from tests.support.processes import eventually
 from tlog.adapters._core.keys import Keys
 from tlog.adapters._core.values import Value, to_object
-from tlog.adapters.langgraph import wrap
+
+adapter = Lazy("tlog.adapters.langgraph")
+graphs = Lazy("langgraph.graph")
+base = Lazy("langgraph.store.base")
+in_memory = Lazy("langgraph.store.memory")
+in_sqlite = Lazy("langgraph.store.sqlite")
 
 NS = ("users", "42")
 NAMESPACES = [NS, NS, ("users",), ("a/b", "%"), ("é" * 600,), (), ("has.dot",), ("langgraph",)]
@@ -35,7 +37,12 @@ INDEX = {"dims": 4, "embed": Embedder().embed_batch}
 
 def random_call(random):
     namespace, key, value = random.choice(NAMESPACES), random.choice(KEYS), random.choice(VALUES)
-    ops = [ListNamespacesOp(), PutOp(NS, key, value), GetOp(NS, key), PutOp(("batch",), "k", random.choice([None, {}]))]
+    ops = [
+        base.ListNamespacesOp(),
+        base.PutOp(NS, key, value),
+        base.GetOp(NS, key),
+        base.PutOp(("batch",), "k", random.choice([None, {}])),
+    ]
     return random.choice(
         [("put", namespace, key, value)] * 4
         + [("delete", namespace, key), ("get", namespace, key), ("search", namespace[:1]), ("list_namespaces",)]
@@ -47,10 +54,10 @@ def timeless(result):
     if isinstance(result, list):
         return (
             sorted(map(repr, map(timeless, result)))
-            if result and isinstance(result[0], Item)
+            if result and isinstance(result[0], base.Item)
             else [*map(timeless, result)]
         )
-    return (result.namespace, result.key, result.value) if isinstance(result, Item) else result
+    return (result.namespace, result.key, result.value) if isinstance(result, base.Item) else result
 
 
 def assert_log_holds(log, items):
@@ -61,16 +68,19 @@ def assert_log_holds(log, items):
 
 @pytest.fixture
 def sqlite():
-    with SqliteStore.from_conn_string(":memory:", ttl={"default_ttl": -60, "refresh_on_read": True}) as store:
+    with in_sqlite.SqliteStore.from_conn_string(":memory:", ttl={"default_ttl": -60, "refresh_on_read": True}) as store:
         yield store
 
 
 @pytest.mark.parametrize("kind", ["memory", "indexed", "sqlite"])
 def test_random_calls_give_the_same_results_and_errors(log, kind):
-    with SqliteStore.from_conn_string(":memory:") as one, SqliteStore.from_conn_string(":memory:") as two:
-        plain, inner = (InMemoryStore(index=INDEX if kind == "indexed" else None) for _ in range(2))
+    with (
+        in_sqlite.SqliteStore.from_conn_string(":memory:") as one,
+        in_sqlite.SqliteStore.from_conn_string(":memory:") as two,
+    ):
+        plain, inner = (in_memory.InMemoryStore(index=INDEX if kind == "indexed" else None) for _ in range(2))
         plain, inner = (one, two) if kind == "sqlite" else (plain, inner)
-        store, random = wrap(inner, log), Random(kind)
+        store, random = adapter.wrap(inner, log), Random(kind)
         for _ in range(80):
             method, *args = random_call(random)
             assert timeless(outcome(getattr(store, method), *args)) == timeless(outcome(getattr(plain, method), *args))
@@ -86,11 +96,11 @@ def test_random_awaited_calls_give_the_same_results_and_errors(log):
             return type(error), str(error)
 
     async def main():
-        connect = AsyncSqliteStore.from_conn_string
+        connect = in_sqlite.AsyncSqliteStore.from_conn_string
         async with connect(":memory:") as plain, connect(":memory:") as inner:
             for each in (plain, inner):
                 await each.aput(NS, "old", {})
-            store, random = wrap(inner, log), Random(0)
+            store, random = adapter.wrap(inner, log), Random(0)
             await store.aget(NS, "old")
             assert logged(log, "langgraph") == {"users/42/old": {}}
             then = now(log)
@@ -110,15 +120,15 @@ class State(TypedDict):
 
 
 def test_a_graphs_writes_carry_its_thread_or_run(log):
-    def remember(state, store: BaseStore):
+    def remember(state, store: base.BaseStore):
         store.put(NS, "city", state)
 
-    async def remember_too(state, store: BaseStore):
+    async def remember_too(state, store: base.BaseStore):
         await store.aput(NS, "city", state)
 
-    store = wrap(InMemoryStore(), log)
+    store = adapter.wrap(in_memory.InMemoryStore(), log)
     plain, awaited = (
-        StateGraph(State).add_node("node", node).add_edge(START, "node").compile(store=store)
+        graphs.StateGraph(State).add_node("node", node).add_edge(graphs.START, "node").compile(store=store)
         for node in (remember, remember_too)
     )
     plain.invoke({"city": "Paris"}, {"configurable": {"thread_id": 7}})
@@ -127,7 +137,7 @@ def test_a_graphs_writes_carry_its_thread_or_run(log):
 
 
 def test_sweep_ttl_is_recorded(log, sqlite):
-    store = wrap(sqlite, log)
+    store = adapter.wrap(sqlite, log)
     store.put(NS, "expired", {}, ttl=-60)
     store.put(NS, "kept", {}, ttl=None)
     assert store.sweep_ttl() == 1
@@ -137,7 +147,7 @@ def test_sweep_ttl_is_recorded(log, sqlite):
 
 def test_sweep_ttl_in_the_background_is_recorded(log, sqlite):
     sqlite.start_ttl_sweeper(0.001)
-    wrap(sqlite, log).put(NS, "expired", {})
+    adapter.wrap(sqlite, log).put(NS, "expired", {})
     eventually(lambda: len(log.history("langgraph/users/42/expired")) == 2)
     assert sqlite.stop_ttl_sweeper()
     assert logged(log, "langgraph") == {}
@@ -145,8 +155,8 @@ def test_sweep_ttl_in_the_background_is_recorded(log, sqlite):
 
 def test_sweep_ttl_awaited_is_recorded(log):
     async def main():
-        async with AsyncSqliteStore.from_conn_string(":memory:") as inner:
-            await (store := wrap(inner, log)).aput(NS, "expired", {}, ttl=-60)
+        async with in_sqlite.AsyncSqliteStore.from_conn_string(":memory:") as inner:
+            await (store := adapter.wrap(inner, log)).aput(NS, "expired", {}, ttl=-60)
             return await inner.sweep_ttl(), await store.sweep_ttl()
 
     assert asyncio.run(main()) == (1, 0)
@@ -154,18 +164,18 @@ def test_sweep_ttl_awaited_is_recorded(log):
 
 
 def test_ttl_config_is_kept_and_recording_refreshes_nothing(log, sqlite):
-    store = wrap(sqlite, log)
+    store = adapter.wrap(sqlite, log)
     store.put(NS, "by default", {})
     store.put(NS, "overdue", {}, ttl=60)
     sqlite.conn.execute("UPDATE store SET expires_at = '2000-01-01' WHERE key = 'overdue'")
     assert store.reconcile() == []
     assert store.sweep_ttl() == 2
     with pytest.raises(NotImplementedError, match="TTL is not supported by InMemoryStore"):
-        wrap(InMemoryStore(), log, prefix="other").put(NS, "k", {}, ttl=1)
+        adapter.wrap(in_memory.InMemoryStore(), log, prefix="other").put(NS, "k", {}, ttl=1)
 
 
 def test_mutating_a_value_from_get_is_found_or_recorded_by_the_next_put(log):
-    store = wrap(InMemoryStore(), log)
+    store = adapter.wrap(in_memory.InMemoryStore(), log)
     store.put(NS, "k", {"n": 1})
     (value := store.get(NS, "k").value)["n"] = 2
     assert [(drift.name, drift.kind) for drift in store.reconcile()] == [((*NS, "k"), "changed")]
@@ -174,28 +184,28 @@ def test_mutating_a_value_from_get_is_found_or_recorded_by_the_next_put(log):
 
 
 def test_sqlite_turning_nan_into_null_and_dates_into_strings_is_what_is_recorded(log, sqlite):
-    wrap(sqlite, log).put(NS, "k", {"score": float("nan"), "at": datetime(2026, 1, 1, tzinfo=UTC)})
+    adapter.wrap(sqlite, log).put(NS, "k", {"score": float("nan"), "at": datetime(2026, 1, 1, tzinfo=UTC)})
     assert logged(log, "langgraph") == {"users/42/k": {"score": None, "at": "2026-01-01T00:00:00+00:00"}}
 
 
 def test_an_empty_store_is_refilled_from_the_log(log):
     value = {"at": datetime(2026, 1, 1, tzinfo=UTC), "pair": (1, 2)}
-    wrap(InMemoryStore(), log).put(NS, "k", value)
-    store = wrap(InMemoryStore(), log)
+    adapter.wrap(in_memory.InMemoryStore(), log).put(NS, "k", value)
+    store = adapter.wrap(in_memory.InMemoryStore(), log)
     assert store.rollback("now") == ["langgraph/users/42/k"]
     assert store.get(NS, "k").value == value
     assert [version.status for version in log.history("langgraph/users/42/k")] == ["live", "deleted", "live"]
 
 
 def test_a_store_larger_than_one_listing_is_read_whole(log, sqlite):
-    store = wrap(sqlite, log)
-    sqlite.batch([PutOp(NS, str(i), {}) for i in range(1_001)])
+    store = adapter.wrap(sqlite, log)
+    sqlite.batch([base.PutOp(NS, str(i), {}) for i in range(1_001)])
     assert len(store.reconcile()) == 1_001
 
 
 @pytest.mark.parametrize("index", [None, INDEX])
 def test_the_loop_runs_while_the_log_is_slow_and_a_cancelled_write_is_finished(log, monkeypatch, index):
-    store, append = wrap(InMemoryStore(index=index), log), log._connection.log.append
+    store, append = adapter.wrap(in_memory.InMemoryStore(index=index), log), log._connection.log.append
     entered, released = threading.Event(), threading.Event()
 
     def slow(data):

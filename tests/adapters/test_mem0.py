@@ -2,17 +2,19 @@ import asyncio
 from random import Random
 
 import pytest
-from mem0 import AsyncMemory, Memory
 
 import tlog
 from tests.adapters.kits import done, mem0_memory, payloads
 from tests.adapters.outage import files_holding, logged, now, outcome
-from tlog.adapters.mem0 import wrap
+from tests.support.lazy import Lazy
+
+adapter = Lazy("tlog.adapters.mem0")
+mem0 = Lazy("mem0")
 
 ABSENT = "00000000-0000-4000-8000-000000000000"
 
 
-@pytest.fixture(params=[Memory, AsyncMemory])
+@pytest.fixture(params=["Memory", "AsyncMemory"])
 def make(request, tmp_path):
     made = []
 
@@ -28,7 +30,7 @@ def make(request, tmp_path):
 
 @pytest.fixture
 def memory(make, log):
-    return wrap(make(), log)
+    return adapter.wrap(make(), log)
 
 
 def add(memory, text, **options):
@@ -118,7 +120,7 @@ def test_batch_insert_swallowing_the_logs_failure_still_fails(log, memory, outag
 
 def test_batch_insert_retrying_records_each_memory_once(log, make, monkeypatch):
     vectors = (plain := make()).vector_store
-    memory, insert = wrap(plain, log), vectors.insert
+    memory, insert = adapter.wrap(plain, log), vectors.insert
 
     def one_at_a_time(vectors, ids, payloads):
         insert(vectors=vectors[:1], ids=ids[:1], payloads=payloads[:1])
@@ -152,8 +154,8 @@ def test_the_original_object_is_recorded_too_and_both_close_together(log, make):
         async with memory:
             await plain.add("likes tea", user_id="u", infer=False)
 
-    memory = wrap(plain := make(), log)
-    if isinstance(plain, AsyncMemory):
+    memory = adapter.wrap(plain := make(), log)
+    if isinstance(plain, mem0.AsyncMemory):
         asyncio.run(main())
     else:
         with memory:

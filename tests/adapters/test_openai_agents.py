@@ -3,15 +3,17 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
-from agents import Agent, RunContextWrapper, Runner, SQLiteSession
-from agents.extensions.memory import AdvancedSQLiteSession, EncryptedSession
-from agents.memory import OpenAIResponsesCompactionSession
-from agents.testing import ModelStep, ScriptedModel, assistant_message
-from agents.tracing.scope import Scope
 
 import tlog
 from tests.adapters.outage import logged, now, outcome
-from tlog.adapters.openai_agents import wrap
+from tests.support.lazy import Lazy
+
+adapter = Lazy("tlog.adapters.openai_agents")
+agents = Lazy("agents")
+extensions = Lazy("agents.extensions.memory")
+sessions = Lazy("agents.memory")
+testing = Lazy("agents.testing")
+tracing = Lazy("agents.tracing.scope")
 
 SUMMARY = {"type": "compaction", "id": "c", "encrypted_content": "summary"}
 
@@ -26,13 +28,16 @@ def items_in(log):
 
 def talk(session, *texts):
     """Returns what the model was shown each time."""
-    model = ScriptedModel(
-        [ModelStep(output=[assistant_message(f"re: {text}", item_id=text)], response_id=text) for text in texts]
+    model = testing.ScriptedModel(
+        [
+            testing.ModelStep(output=[testing.assistant_message(f"re: {text}", item_id=text)], response_id=text)
+            for text in texts
+        ]
     )
 
     async def main():
         for text in texts:
-            await Runner.run(Agent(name="agent", model=model), text, session=session)
+            await agents.Runner.run(agents.Agent(name="agent", model=model), text, session=session)
 
     asyncio.run(main())
     return [call.input for call in model.calls]
@@ -42,7 +47,7 @@ def compacting(session):
     async def compact(**_):
         return SimpleNamespace(output=[SUMMARY], usage=None)
 
-    return OpenAIResponsesCompactionSession(
+    return sessions.OpenAIResponsesCompactionSession(
         "chat",
         session,
         client=SimpleNamespace(responses=SimpleNamespace(compact=compact)),
@@ -52,8 +57,8 @@ def compacting(session):
 
 @pytest.mark.parametrize("settings", [None, {"limit": 2}])
 def test_random_calls_give_the_same_results_and_errors(log, settings):
-    plain, inner = (SQLiteSession("chat", session_settings=settings) for _ in range(2))
-    session, random, states = wrap(inner, log), Random(0), {}
+    plain, inner = (agents.SQLiteSession("chat", session_settings=settings) for _ in range(2))
+    session, random, states = adapter.wrap(inner, log), Random(0), {}
     for _ in range(60):
         items = random.choices([said("a"), said("é"), said("\ud800"), said({1})], [5, 5, 1, 1], k=random.randrange(4))
         calls = [("add_items", items), ("pop_item",), ("get_items",), ("get_items", 1), ("clear_session",)]
@@ -70,8 +75,8 @@ def test_random_calls_give_the_same_results_and_errors(log, settings):
 
 
 def test_the_runner_shows_the_model_the_same_history(log):
-    plain, inner = (SQLiteSession("chat", session_settings={"limit": 3}) for _ in range(2))
-    assert talk(wrap(inner, log), "a", "b", "c") == talk(plain, "a", "b", "c")
+    plain, inner = (agents.SQLiteSession("chat", session_settings={"limit": 3}) for _ in range(2))
+    assert talk(adapter.wrap(inner, log), "a", "b", "c") == talk(plain, "a", "b", "c")
     assert items_in(log) == asyncio.run(plain.get_items(100))
     assert log.get("sessions/chat/000005").versions[0].activity == "chat"
 
@@ -80,24 +85,24 @@ def test_a_limit_that_cuts_a_tool_call_from_its_output_is_handled_as_before(log)
     def session():
         call = {"type": "function_call", "call_id": "1", "name": "tool", "arguments": "{}"}
         output = {"type": "function_call_output", "call_id": "1", "output": "orphan"}
-        asyncio.run((made := SQLiteSession("chat", session_settings={"limit": 1})).add_items([call, output]))
+        asyncio.run((made := agents.SQLiteSession("chat", session_settings={"limit": 1})).add_items([call, output]))
         return made
 
-    assert talk(wrap(session(), log), "a") == talk(session(), "a") == [[said("a")]]
+    assert talk(adapter.wrap(session(), log), "a") == talk(session(), "a") == [[said("a")]]
 
 
 @pytest.mark.parametrize("outside", [False, True])
 def test_compaction_through_a_private_method_is_recorded(log, outside):
-    inner, plain = SQLiteSession("chat"), SQLiteSession("chat")
-    session = wrap(compacting(inner), log) if outside else compacting(wrap(inner, log))
+    inner, plain = agents.SQLiteSession("chat"), agents.SQLiteSession("chat")
+    session = adapter.wrap(compacting(inner), log) if outside else compacting(adapter.wrap(inner, log))
     assert talk(session, "a", "b", "c") == talk(compacting(plain), "a", "b", "c")
     assert items_in(log) == asyncio.run(plain.get_items())
     assert [version.value for version in log.history("sessions/chat/000000")] == [said("a"), SUMMARY]
 
 
 def test_beneath_encryption_the_log_holds_only_ciphertext(log):
-    inner = SQLiteSession("chat")
-    session = EncryptedSession("chat", wrap(inner, log), encryption_key="a key for this test")
+    inner = agents.SQLiteSession("chat")
+    session = extensions.EncryptedSession("chat", adapter.wrap(inner, log), encryption_key="a key for this test")
     talk(session, "private words")
     assert asyncio.run(session.pop_item())["role"] == "assistant"
     assert items_in(log) == asyncio.run(inner.get_items()) != []
@@ -105,12 +110,12 @@ def test_beneath_encryption_the_log_holds_only_ciphertext(log):
 
 
 def test_a_sessions_own_methods_are_recorded(log):
-    session = wrap(AdvancedSQLiteSession(session_id="chat", create_tables=True), log)
+    session = adapter.wrap(extensions.AdvancedSQLiteSession(session_id="chat", create_tables=True), log)
     talk(session, "a", "b")
     asyncio.run(session.create_branch_from_turn(2))
     assert items_in(log) == asyncio.run(session.get_items())
     assert len(items_in(log)) == 2
-    assert isinstance(session, AdvancedSQLiteSession)
+    assert isinstance(session, extensions.AdvancedSQLiteSession)
 
 
 def test_a_session_that_asks_for_the_runs_context_gets_it(log):
@@ -125,8 +130,8 @@ def test_a_session_that_asks_for_the_runs_context_gets_it(log):
 
         pop_item = clear_session = get_items
 
-    context = RunContextWrapper([said("old")])
-    session = wrap(InContext(), log)
+    context = agents.RunContextWrapper([said("old")])
+    session = adapter.wrap(InContext(), log)
     assert asyncio.run(session.get_items(wrapper=context)) == [said("old")]
     asyncio.run(session.add_items([said("new")], wrapper=context))
     assert items_in(log) == context.context == [said("old"), said("new")]
@@ -134,8 +139,10 @@ def test_a_session_that_asks_for_the_runs_context_gets_it(log):
 
 def test_the_activity_is_the_trace_where_there_is_one_and_sessions_stay_apart(log):
     async def main():
-        Scope.set_current_trace(SimpleNamespace(trace_id="trace_1"))
-        await asyncio.gather(*(wrap(SQLiteSession(id_), log).add_items([said(id_)]) for id_ in ("a", "a/000000")))
+        tracing.Scope.set_current_trace(SimpleNamespace(trace_id="trace_1"))
+        await asyncio.gather(
+            *(adapter.wrap(agents.SQLiteSession(id_), log).add_items([said(id_)]) for id_ in ("a", "a/000000"))
+        )
 
     asyncio.run(main())
     assert [(m.key, m.versions[0].activity) for m in log.ls()] == [
@@ -145,7 +152,7 @@ def test_the_activity_is_the_trace_where_there_is_one_and_sessions_stay_apart(lo
 
 
 def test_a_rollback_that_would_leave_a_gap_changes_nothing(log):
-    session = wrap(SQLiteSession("chat"), log)
+    session = adapter.wrap(agents.SQLiteSession("chat"), log)
     asyncio.run(session.add_items([said("a"), said("b")]))
     log.retract(log.get("sessions/chat/000000"))
     with pytest.raises(tlog.BadInput, match="gap"):

@@ -1,16 +1,8 @@
 import pytest
 
 from tests.client.lying import LyingLog
-from tests.client.world import Clock, World
+from tests.client.world import World
 from tlog._client import sending
-from tlog._system import clock as system_clock
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """One clock for the clients and for the log."""
-    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
-    return fake
 
 
 @pytest.fixture(params=["folder", "server"])

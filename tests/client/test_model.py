@@ -13,7 +13,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import tlog
 from tests.client.model import Change, Model
-from tests.client.world import Clock, World, engine_of
+from tests.client.world import World, engine_of
+from tests.support import scratch
+from tests.support.clock import Clock
 from tlog import _limits
 from tlog._client.reading import Moment
 from tlog._memory import evaluate, rules, times
@@ -60,7 +62,7 @@ class Histories(RuleBasedStateMachine):
         small = [(version_index, "FAN_OUT", 2), (_limits, "PAGE_ROWS", 2), (_limits, "PAGE_SCAN", 3)]
         for setting in [*small, (clock, "now", self.clock.now)]:
             self.stack.enter_context(patch.object(*setting))
-        self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir=scratch.root())))
         self.world = self.stack.enter_context(World(self.folder / "log", served=True, home=self.folder / "home"))
         self.logs = {name: self.world.open(name) for name in WRITERS}
         self.admin, self.engine = self.world.connect("admin", self.world.path), engine_of(self.world.path)

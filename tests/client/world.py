@@ -1,4 +1,4 @@
-"""A real log, in a folder or behind its real server, and a clock that tests move."""
+"""A real log, in a folder or behind its real server."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ import tlog
 from tlog._client.home import Home
 from tlog._log.engine import Engine
 from tlog._log.folder import Folder
-from tlog._memory import names, times
+from tlog._memory import names
 from tlog._server.app import log_app
 from tlog._system import files
 from tlog_monitor._config import Config
@@ -18,21 +18,6 @@ from tlog_monitor._keys import load_identity
 from tlog_monitor._monitor import Monitor
 from tlog_monitor._routes import make_app
 from tlog_monitor._watch import Watch
-
-
-class Clock:
-    """Each reading is `step` microseconds later than the one before."""
-
-    def __init__(self, step=1):
-        self.step = step
-        self.set("2026-01-01")
-
-    def set(self, when):
-        self.micros = times.parse_time(when, 0)
-
-    def now(self):
-        self.micros += self.step
-        return self.micros
 
 
 def engine_of(path, home=None):

@@ -6,7 +6,6 @@ A fault is counted only if it struck: strace says that it failed a call or kille
 import argparse
 import gc
 import json
-import os
 import random
 import shutil
 import sys
@@ -20,12 +19,12 @@ from tests.durability.daemons import DAEMONS, Witness
 from tests.durability.power import Disk
 from tests.durability.scenes import PROMISES, SCENES
 from tests.durability.victim import FAULTS, CannotTrace, Victim
+from tests.support import scratch
 from tlog._storage import sqlite
 
 POWER = ("power cut", "torn power cut")
 LEAST = 1_000
 CANNOT_TRACE = 4
-_MEMORY = "/dev/shm"
 
 
 def traced(scene, place, fault=None, point=None):
@@ -98,8 +97,7 @@ def main():
     options = parser.parse_args()
     if options.synchronous:
         sqlite._DURABLE = f"PRAGMA synchronous={options.synchronous}"
-    if os.access(_MEMORY, os.W_OK) and "TMPDIR" not in os.environ:  # every fault is injected, so no real disk is needed
-        tempfile.tempdir = _MEMORY
+    tempfile.tempdir = scratch.root()  # every fault is injected, so no real disk is needed
     gc.freeze()  # or each child's collector would copy the parent's pages
     started, faults, broken = time.monotonic(), {}, Counter(dict.fromkeys(PROMISES, 0))
     with tempfile.TemporaryDirectory(prefix="tlog-soak-") as folder:

@@ -1,13 +1,6 @@
 import pytest
 
-from tests.client.world import Clock, World
-from tlog._system import clock as system_clock
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
-    return fake
+from tests.client.world import World
 
 
 @pytest.fixture(params=["folder", "server"])

@@ -207,8 +207,8 @@ def test_a_long_erasure_has_one_certificate_that_a_monitor_signs(tmp_path):
             log.put("k", n)
         for n in range(_limits.ITEMS // 32):
             with world.admin.batch() as batch:
-                for key in range(32):
-                    batch.put(f"k/{key}", n)
+                for number in range(32):
+                    batch.put(f"k/{number}", n)
         world.admin.erase(prefix="k", rule="all", reason="all of it").save(tmp_path / "all")
         log.erase("k", rule="all", reason="again").save(tmp_path / "some")
         assert tlog.verify(tmp_path / "some", policy=world.policy).monitors == (key.split("+")[0],)

@@ -24,6 +24,15 @@ def private(team, tmp_path):
     return team
 
 
+def test_a_derived_version_that_was_written_in_the_clear_is_erased_with_its_source(private):
+    private.admin.add_rule("everything", prefix=None, decider="dpo", grace="0s")
+    source = private.agent.put("patients/zelda", "gout")
+    private.plain.put("summary", "one case of gout", derived_from=source.ref)
+    erasure = private.dpo.erase("patients/zelda", rule="everything", reason="request")
+    assert [version.key for version in erasure.versions] == ["patients/zelda", "summary"]
+    assert [version.status for version in private.plain.history("summary")] == ["erased"]
+
+
 def test_the_operator_reads_no_name_value_detail_or_reason(private, tmp_path):
     log = private.agent
     first = log.put(

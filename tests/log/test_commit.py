@@ -8,6 +8,7 @@ import pytest
 
 import tlog
 from tests.support.processes import Server, eventually
+from tests.support.scratch import on_disk  # noqa: F401
 from tlog._errors import NotPermitted
 from tlog._log.folder import Folder
 from tlog._log.sequencer import Candidate

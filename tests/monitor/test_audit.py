@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import subprocess
 import threading
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 from tests.support.forge import CASES, Forge, Raw
 from tests.support.liars import History, PlainLog, Site
 from tests.support.lying_log import LyingLog
-from tests.support.processes import BIN, Server, eventually, run
+from tests.support.processes import Server, eventually, run, spawn
 from tlog._log.sequencer import Candidate
 from tlog._memory import names
 from tlog._standards.checkpoint import Checkpoint
@@ -62,7 +61,7 @@ def test_a_kill_loses_no_progress_and_repeats_no_alert(forge, liar, audit, using
     hook, stuck = using(Site()), threading.Event()
     liar.tamper = lambda path, body: body if "entries/001" not in path or stuck.wait(60) else None
     options = ("--log", liar.url, "--policy", forge.folder.policy, "--state", tmp_path / "state", "--webhook", hook.url)
-    with subprocess.Popen([BIN / "tlog-monitor", "audit", *options]) as first:
+    with spawn("tlog-monitor", "audit", *options) as first:
         try:
             eventually(lambda: liar.asked("entries/001"))
         finally:

@@ -1,20 +1,16 @@
 import re
-import sys
 
 import pytest
 
-from tests.client.world import Clock, World
+from tests.client.world import World
 from tests.support.forge import ORIGIN, Forge
 from tests.support.postgresql import Cluster, find_programs
 from tests.support.tools import missing
-from tlog._cli import main
 from tlog._client.connection import create_log
 from tlog._client.home import Home
 from tlog._log.folder import Folder
-from tlog._service import command
 from tlog._storage.postgresql.address import Address
 from tlog._storage.schema import SCHEMA
-from tlog._system import clock as system_clock
 
 
 @pytest.fixture(scope="session")
@@ -57,28 +53,9 @@ def path(backend, request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def says(capsys, monkeypatch):
-    """Runs `tlog` in this process, checks its exit code, and returns what it printed."""
-
-    def says(*args, code=0):
-        monkeypatch.setattr(sys, "argv", ["tlog", *map(str, args)])
-        exited, printed = command._run(main.tlog), "".join(capsys.readouterr())
-        assert exited == code, printed
-        return printed
-
-    return says
-
-
-@pytest.fixture
 def forge(path):
     with Forge(path, admin_key=Home().key("admin")) as forge:
         yield forge.populate()
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr(system_clock, "now", (fake := Clock()).now)
-    return fake
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def in_service(*folders):
     return serving
 
 
-def test_there_and_back_by_the_command(world, address, cluster, says):
+def test_there_and_back_by_the_command(world, address, cluster, cli):
     log = world.admin
     log.add_rule("now", prefix=None, decider="admin", grace="0s")
     erased, later = put_marked(log, "erased", 100), put_marked(log, "later", 100)
@@ -59,7 +59,7 @@ def test_there_and_back_by_the_command(world, address, cluster, says):
         store.add_sighting(store.size, 1, store.head().note)
     before, head = rows(world.path), log.head()
 
-    moved = says("migrate", world.path, address, "--json")
+    moved = cli("migrate", world.path, address, "--json").out
     assert cluster.password not in moved
     assert json.loads(moved)["size"] == head.size
     keys = json.loads(moved)["keys"]
@@ -74,10 +74,10 @@ def test_there_and_back_by_the_command(world, address, cluster, says):
             log.erase("later", **ERASE)
         before = rows(keys)
 
-    assert "signs nothing now" in says("migrate", address, world.path)
+    assert "signs nothing now" in cli("migrate", address, world.path).text
     assert rows(world.path) == before
     assert not any(needle in file.read_bytes() for needle in later for file in world.path.iterdir())
-    assert f"has moved to {world.path}" in says("serve", address, code=4)
+    assert f"has moved to {world.path}" in cli("serve", address, code=4).text
     assert world.admin.put("home", "again").index == len(before["entries"])
 
 
@@ -162,12 +162,12 @@ def test_another_log_is_not_overwritten(forge, there, home, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["postgresql"])
-def test_a_backup_goes_back_into_postgresql_only_once_it_is_recovered(world, address, cluster, says, tmp_path):
+def test_a_backup_goes_back_into_postgresql_only_once_it_is_recovered(world, address, cluster, cli, tmp_path):
     world.admin.put("k", "v")
-    says("backup", world.path, copy := tmp_path / "copy")
+    cli("backup", world.path, copy := tmp_path / "copy")
     cluster.sql("DROP SCHEMA tlog CASCADE")
-    assert "it is a backup" in says("migrate", copy, address, "--keys", world.path, code=3)
-    says("recover", copy)
-    says("migrate", copy, address, "--keys", world.path)
-    assert says("get", "k", "--log", world.path) == "v"
-    assert "has moved to" in says("recover", copy, "--alone", code=4)
+    assert "it is a backup" in cli("migrate", copy, address, "--keys", world.path, code=3).text
+    cli("recover", copy)
+    cli("migrate", copy, address, "--keys", world.path)
+    assert cli("get", "k", "--log", world.path).text == "v"
+    assert "has moved to" in cli("recover", copy, "--alone", code=4).text

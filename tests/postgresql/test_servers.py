@@ -1,6 +1,5 @@
 """The commands, as real processes on one database."""
 
-import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +14,9 @@ from tlog_monitor._keys import load_identity
 
 
 def test_three_servers_lose_and_double_nothing_through_kills_and_a_database_crash(
-    address, cluster, tmp_path, using, says
+    address, cluster, tmp_path, using, cli
 ):
-    policy = json.loads(says("init", address, "--keys", tmp_path / "keys0", "--json"))["policy"]
+    policy = cli("init", address, "--keys", tmp_path / "keys0", "--json").json()["policy"]
     for number in (1, 2):
         shutil.copytree(tmp_path / "keys0", tmp_path / f"keys{number}")
 
@@ -82,8 +81,8 @@ def test_three_servers_lose_and_double_nothing_through_kills_and_a_database_cras
     assert not any(cluster.password in server.err for server in servers)
 
 
-def test_two_servers_share_a_witness(address, tmp_path, using, says):
-    made = json.loads(says("init", address, "--json"))
+def test_two_servers_share_a_witness(address, tmp_path, using, cli):
+    made = cli("init", address, "--json").json()
     key = load_signers(tmp_path / "witness", "w")[0].verifier
     witness = using(Server("tlog-gossip", "run", "--policy", made["policy"], "--state", tmp_path / "witness"))
     (policy := tmp_path / "witnessed").write_text(f"log {made['key']}\nwitness w {key} {witness.url}\nquorum w\n")
@@ -95,11 +94,11 @@ def test_two_servers_share_a_witness(address, tmp_path, using, says):
 
     with ThreadPoolExecutor(2) as pool:
         assert sorted(index for indexes in pool.map(write, urls) for index in indexes) == list(range(1, 21))
-    listed = json.loads(says("ls", "--json", "--log", ",".join(urls), "--policy", policy))
+    listed = cli("ls", "--json", "--log", ",".join(urls), "--policy", policy).json()
     assert len(listed["memories"]) == 20
 
 
-def test_mistakes_are_named_and_no_password_is_printed_or_saved(address, cluster, tmp_path, says, monkeypatch):
+def test_mistakes_are_named_and_no_password_is_printed_or_saved(address, cluster, tmp_path, cli, monkeypatch):
     keys = tmp_path / "keys"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PGPASSWORD", cluster.password)
@@ -113,15 +112,15 @@ def test_mistakes_are_named_and_no_password_is_printed_or_saved(address, cluster
         (("serve", keys, address), 2, "unexpected extra argument"),
         (("up", address), 2, "not the address of its database"),
     ]:
-        assert words in (printed := says(*args, code=code))
+        assert words in (printed := cli(*args, code=code).text)
         assert cluster.password not in printed
     assert not any(cluster.password.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
-def test_no_empty_tree_starts_under_a_used_key(path, address, cluster, says):
+def test_no_empty_tree_starts_under_a_used_key(path, address, cluster, cli):
     key = (path / "log.key").read_bytes()
     cluster.sql("DROP SCHEMA tlog CASCADE")
-    assert "there is a log in" in says("init", address, "--keys", path, code=2)
+    assert "there is a log in" in cli("init", address, "--keys", path, code=2).text
     (path / "database.url").unlink()
-    assert "would be a fork" in says("init", address, "--keys", path, code=2)
+    assert "would be a fork" in cli("init", address, "--keys", path, code=2).text
     assert (path / "log.key").read_bytes() == key

@@ -5,7 +5,7 @@ from tests.support.lying_log import MonitorNode
 from tests.support.processes import eventually
 
 
-def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge, cluster, says, using, tmp_path):
+def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge, cluster, cli, using, tmp_path):
     with forge.read() as store:
         old_head = store.head().note
     forge.offer(forge.write(change("new", b"only in the lost commit")))
@@ -18,19 +18,19 @@ def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge,
         f"UPDATE heads SET size = 6, note = '\\x{old_head.hex()}'",
         "COMMIT",
     )
-    assert "has seen 7" in says("put", "k", "v", "--log", forge.path, code=3)
-    assert "lost\t6.0\tput\tnew" in says("recover", forge.path, "--monitor", monitor.url)
-    says("put", "k", "v", "--log", forge.path)
+    assert "has seen 7" in cli("put", "k", "v", "--log", forge.path, code=3).text
+    assert "lost\t6.0\tput\tnew" in cli("recover", forge.path, "--monitor", monitor.url).text
+    cli("put", "k", "v", "--log", forge.path)
 
     cluster.sql("DELETE FROM versions WHERE key = 'k'", "UPDATE entries SET nodes = '' WHERE idx = 1")
-    assert "index versions" in says("fsck", forge.path, code=3)
-    says("fsck", forge.path, "--repair")
-    assert says("get", "k", "--log", forge.path) == "v"
+    assert "index versions" in cli("fsck", forge.path, code=3).text
+    cli("fsck", forge.path, "--repair")
+    assert cli("get", "k", "--log", forge.path).text == "v"
 
-    says("backup", forge.path, tmp_path / "backup")
-    assert "sound: 8 entries" in says("fsck", tmp_path / "backup")
-    assert "it is a backup" in says("get", "k", "--log", tmp_path / "backup", code=3)
+    cli("backup", forge.path, tmp_path / "backup")
+    assert "sound: 8 entries" in cli("fsck", tmp_path / "backup").text
+    assert "it is a backup" in cli("get", "k", "--log", tmp_path / "backup", code=3).text
 
-    says("migrate", forge.path, tmp_path / "moved")
-    assert "1 value lost in a recovery" in says("fsck", tmp_path / "moved")
-    assert "moved" in says("fsck", forge.path, code=4)
+    cli("migrate", forge.path, tmp_path / "moved")
+    assert "1 value lost in a recovery" in cli("fsck", tmp_path / "moved").text
+    assert "moved" in cli("fsck", forge.path, code=4).text

@@ -53,7 +53,8 @@ def test_a_closed_pipe_is_quiet():
 
 def test_quick_commands_load_nothing_slow():
     program = "import sys, tlog._service.command, tlog._service.options; print(*sys.modules)"
-    assert not {"aiohttp", "prometheus_client", "rich"} & set(run("python", "-c", program).out.split())
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"aiohttp", "prometheus_client", "rich"} & set(loaded)
 
 
 @given(st.text(st.characters(exclude_categories=())))

@@ -1,23 +1,28 @@
 """The HTTP shell, as a real process."""
 
+import asyncio
 import gzip
 import json
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from prometheus_client import CollectorRegistry, Gauge
 
 from tests.support.processes import Server, eventually, run
 from tlog._errors import Unavailable
+from tlog._service.serving import new_app
 from tlog._system.http import Endpoint
 
 SAMPLE = Path(__file__).with_name("sample.py")
@@ -74,6 +79,27 @@ def test_errors_health_metrics_and_json_logs():
         assert "a secret" in failure["exception"]
         assert (farewell["level"], farewell["message"]) == ("info", "cleaned\nup")
         server._errors.truncate(0)  # that traceback was asked for
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/metrics"])
+def test_a_check_that_waits_for_the_database_holds_up_no_other_request(path):
+    waiting, released = threading.Event(), threading.Event()
+
+    def read_database():
+        waiting.set()
+        assert released.wait(30)
+        return 1
+
+    async def main():
+        Gauge("entries", "Entries.", registry=(registry := CollectorRegistry())).set_function(read_database)
+        async with TestClient(TestServer(new_app(read_database, registry))) as client:
+            held = asyncio.ensure_future(client.get(path))
+            await asyncio.to_thread(waiting.wait, 30)
+            assert (await client.get("/other")).status == 404
+            released.set()
+            assert (await held).status == 200
+
+    asyncio.run(main())
 
 
 def test_bodies_and_connections_are_bounded():

@@ -88,6 +88,9 @@ class Example(Replay):
     def leaf(self, index):
         return self.leaves[index]
 
+    def included(self, index, size):
+        return self.leaf(index), b"".join(self.tree.prove_inclusion(index, size))
+
     def items(self, index):
         return self.lists[index]
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support import scratch
 from tests.support.processes import eventually
 
 
@@ -31,7 +32,7 @@ class Cluster:
 
     def __init__(self, programs, primary=None):
         self.programs, self.password = programs, primary.password if primary else secrets.token_hex(12)
-        self.folder = Path(tempfile.mkdtemp(prefix="tlog-postgresql-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="tlog-postgresql-", dir=scratch.root()))
         self.data, self.process, self._owner = self.folder / "data", None, {}
         if os.getuid() == 0:
             nobody = pwd.getpwnam("nobody")

@@ -1,30 +1,68 @@
 """Running the project's commands as real processes."""
 
+import io
 import json
 import os
+import re
 import select
-import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
+
+from tests.support.forkserver import Forked
 
 BIN = Path(sys.executable).parent
 
 
-def _launch(program, args, env):
-    command = [str(BIN / program), *map(str, args)]
-    return {"args": command, "env": os.environ | {name: str(value) for name, value in (env or {}).items()}}
+def _read_at_start(env):
+    """The variables that a forked interpreter would not notice."""
+    return {name: value for name, value in env.items() if re.fullmatch("PYTHON.*|LANG|LC_.*|TZ", name)}
+
+
+_AT_START = _read_at_start(os.environ)
+
+
+def spawn(program, *args, env=None, **more):
+    """Start one of the project's commands, or `python`. `env` adds to the test's environment."""
+    env = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    args = [*map(str, args if program == "python" else [BIN / program, *args])]
+    if _read_at_start(env) != _AT_START:
+        return Popen([sys.executable, *args], env=env, bufsize=0, **more)
+    return Forked(args, env=env, **more)
 
 
 def run(program, *args, env=None, stdin=b"", cwd=None, code=0):
-    """Run a command to its end, and check its exit code. The result has `out`, `err` and `json()`."""
-    done = subprocess.run(**_launch(program, args, env), input=stdin, cwd=cwd, capture_output=True, timeout=100)
-    done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-    done.json = lambda: json.loads(done.stdout)
-    assert "Traceback" not in done.err, done.err
-    assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.out}\n{done.err}"
-    return done
+    """Run a command to its end, and check its exit code."""
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with spawn(program, *args, env=env, cwd=cwd, stdin=PIPE, stdout=out, stderr=err) as process:
+            with suppress(BrokenPipeError), io.BufferedWriter(process.stdin) as pipe:
+                pipe.write(stdin)
+            try:
+                process.wait(100)
+            finally:
+                process.kill()
+        out.seek(0), err.seek(0)
+        return Finished(process.returncode, out.read(), err.read()).check(code)
+
+
+class Finished:
+    """A command that has ended. `text` is both of its streams, and `rows` the cells of its output."""
+
+    def __init__(self, returncode, stdout, stderr):
+        self.returncode, self.stdout, self.stderr = returncode, stdout, stderr
+        self.out, self.err = stdout.decode(errors="replace"), stderr.decode(errors="replace")
+        self.text, self.rows = self.out + self.err, [line.split("\t") for line in self.out.splitlines()]
+
+    def json(self):
+        return json.loads(self.stdout)
+
+    def check(self, code):
+        assert "Traceback" not in self.err, self.err
+        assert code is None or self.returncode == code, f"exit {self.returncode}\n{self.out}\n{self.err}"
+        return self
 
 
 class Server:
@@ -32,8 +70,7 @@ class Server:
 
     def __init__(self, program, *args, env=None, listen="127.0.0.1:0"):
         self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in __exit__
-        launch = _launch(program, [*args, "--listen", listen], env)
-        self.process = subprocess.Popen(**launch, stdout=subprocess.PIPE, stderr=self._errors, bufsize=0)
+        self.process = spawn(program, *args, "--listen", listen, env=env, stdout=PIPE, stderr=self._errors)
         line = self.process.stdout.readline() if select.select([self.process.stdout], [], [], 60)[0] else b""
         if not line.startswith(b"listening on "):
             self.kill()
@@ -74,8 +111,8 @@ class Server:
 
 def eventually(probe, seconds=40):
     """Poll until `probe` returns something true, and return that. The bound is on patience, not on speed."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (result := probe()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause := min(1.5 * pause, 0.05))
     return result

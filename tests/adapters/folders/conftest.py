@@ -1,7 +1,5 @@
 import pytest
 
-from tests.cli.conftest import tlog as cli  # noqa: F401
-
 
 @pytest.fixture
 def notes(tmp_path, log, monkeypatch):

@@ -1,16 +1,17 @@
 import os
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from subprocess import PIPE
 
 import pytest
 
 import tlog
 from tests.adapters.folders.disk import fill
 from tests.adapters.outage import files_holding, logged
-from tests.support.processes import BIN, eventually
+from tests.support.processes import eventually, spawn
+from tlog._client.secret import make_secret
 from tlog.adapters._folder import watch as watching
 from tlog.adapters._folder.mirror import Mirror
 from tlog.adapters.folder import wrap
@@ -18,10 +19,9 @@ from tlog.adapters.folder import wrap
 
 @contextmanager
 def command(folder):
-    arguments = [BIN / "tlog", "record", folder, "--watch", "--prefix", "notes"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with spawn("tlog", "record", folder, "--watch", "--prefix", "notes", stdout=PIPE, stderr=PIPE) as process:
         try:
-            assert any(line.startswith("watching") and "as the observer" in line for line in process.stderr)
+            assert any(line.startswith(b"watching") and b"as the observer" in line for line in process.stderr)
             yield process
         finally:
             process.kill()
@@ -61,8 +61,8 @@ def test_a_watcher_knows_who_observed_a_change_not_who_made_it(log, notes):
     with command(notes) as process:
         save(notes / "MEMORY.md", "2")
         assert [process.stdout.readline() for _ in range(2)] == [
-            "added\tnotes/MEMORY.md\n",
-            "changed\tnotes/MEMORY.md\n",
+            b"added\tnotes/MEMORY.md\n",
+            b"changed\tnotes/MEMORY.md\n",
         ]
         fill(notes, {"last/words": "3"})
         process.terminate()
@@ -89,6 +89,19 @@ def test_events_alone_bring_changes_in_new_folders(log, notes, monkeypatch):
         fill(notes, {"new/a": "2"})
         eventually(lambda: touched(notes / "new/a") and logged(log, "notes") == {"new/a": "2"})
     done.result()
+
+
+def test_what_was_queued_under_a_secret_is_never_delivered_in_the_clear(log, notes, tmp_path):
+    fill(notes, {"diagnosis": "asthma"})
+    make_secret(tmp_path / "secret")
+    with tlog.open(tmp_path / "log", "agent", secret=tmp_path / "secret") as private:
+        mirror = Mirror(notes, private)
+        mirror.queue.append([mirror.observe(("diagnosis",))])
+        (notes / "diagnosis").unlink()
+        wrap(notes, log)
+        assert log.history("notes/diagnosis") == []
+        mirror.record()
+        assert [version.data for version in private.history("notes/diagnosis")][:1] == [b"asthma"]
 
 
 def test_names_that_the_event_library_cannot_take(log, notes, monkeypatch):

@@ -1,13 +1,15 @@
 """Calling the tools with no transport, and the shapes that they take."""
 
+from tests.support.lazy import Lazy
 from tlog.adapters._mcp.memory import GraphMemory
-from tlog.adapters._mcp.tools import Tools
+
+tools = Lazy("tlog.adapters._mcp.tools")
 
 
 class Caller:
     def __init__(self, log, evidence=None):
         self.memory = GraphMemory(log, "mcp")
-        self._tools = Tools(self.memory, evidence)
+        self._tools = tools.Tools(self.memory, evidence)
 
     def __call__(self, tool, **arguments):
         """The structured result, or the text of an error."""

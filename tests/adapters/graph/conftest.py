@@ -1,7 +1,6 @@
 import pytest
 
 from tests.adapters.graph.calls import Caller
-from tests.cli.conftest import tlog as cli  # noqa: F401
 
 
 @pytest.fixture

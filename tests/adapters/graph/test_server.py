@@ -7,18 +7,22 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
 
 from tests.adapters.graph.calls import bare, entity, relation
+from tests.support.lazy import Lazy
 from tests.support.processes import BIN
-from tlog.adapters._mcp.server import build
+
+mcp = Lazy("mcp")
+server = Lazy("tlog.adapters._mcp.server")
 
 GRAPH = "memory://knowledge-graph"
 
 
 def client(place, writer, *options, mode="auto"):
     arguments = ["mcp", "--log", str(place), "--as", writer, "--create", *map(str, options)]
-    return Client(StdioServerParameters(command=str(BIN / "tlog"), args=arguments, env=dict(os.environ)), mode=mode)
+    return mcp.Client(
+        mcp.StdioServerParameters(command=str(BIN / "tlog"), args=arguments, env=dict(os.environ)), mode=mode
+    )
 
 
 def test_20_parallel_creates_keep_20_entities(tmp_path):
@@ -69,7 +73,7 @@ def test_every_tool_answers_by_its_schema(call):
     }
 
     async def run():
-        async with Client(build(call.memory)) as session:  # it checks each result against the tool's schema
+        async with mcp.Client(server.build(call.memory)) as session:  # it checks each result against the tool's schema
             tools = (await session.list_tools()).tools
             return tools, {name: await session.call_tool(name, given) for name, given in calls.items()}
 
@@ -87,14 +91,17 @@ def test_every_tool_answers_by_its_schema(call):
 def test_the_graph_is_a_resource_that_announces_changes(call):
     async def run():
         heard = asyncio.Queue()
-        async with Client(build(call.memory), mode="legacy", message_handler=heard.put) as session:
+        async with mcp.Client(server.build(call.memory), mode="legacy", message_handler=heard.put) as session:
             assert [resource.uri for resource in (await session.list_resources()).resources] == [GRAPH]
             await session.subscribe_resource(GRAPH)
             await session.call_tool("create_entities", {"entities": [entity("Ada")]})
             assert (await heard.get()).params.uri == GRAPH
-            with pytest.raises(MCPError, match="not found"):
+            with pytest.raises(mcp.MCPError, match="not found"):
                 await session.read_resource("memory://other")
-        async with Client(build(call.memory)) as session, session.listen(resource_subscriptions=[GRAPH]) as events:
+        async with (
+            mcp.Client(server.build(call.memory)) as session,
+            session.listen(resource_subscriptions=[GRAPH]) as events,
+        ):
             await session.call_tool("create_entities", {"entities": [entity("Bo")]})
             assert (await anext(aiter(events))).uri == GRAPH
             return json.loads((await session.read_resource(GRAPH)).contents[0].text)
@@ -107,5 +114,5 @@ def test_without_the_extra_help_works_and_serving_says_what_to_install():
     helped, refused = (
         subprocess.run([sys.executable, "-c", script, word], capture_output=True, text=True) for word in ("-h", "mcp")
     )
-    assert (helped.returncode, "Adapt" in helped.stdout) == (0, True)
+    assert (helped.returncode, "mcp" in helped.stdout.split()) == (0, True)
     assert (refused.returncode, refused.stderr) == (2, "error: mcp is not installed: pip install 'memory-tlog[mcp]'\n")

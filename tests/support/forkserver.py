@@ -1,0 +1,194 @@
+"""Starting Python programs by forking a process that has done their imports, which are most of what a short run costs.
+
+Each is a process of its own, with its own arguments, environment, folder and standard streams, and it ends as any
+interpreter does. A test of what a program imports, or one that passes on a limit or a umask, needs `subprocess`.
+"""
+
+import atexit
+import gc
+import json
+import os
+import pkgutil
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+
+_OURS = ("tlog._cli", "tlog._client", "tlog._server", "tlog_gossip", "tlog_monitor")
+_THEIRS = ("cryptography.hazmat.primitives.serialization", "platformdirs", "uvloop")
+
+
+class Forked:
+    """Like `subprocess.Popen` for `python ARGS`, where ARGS are a script's path or `-c CODE`, then its arguments.
+
+    Each stream is a file, `subprocess.PIPE`, or None for the test's own. Pipes carry bytes. Leaving a `with` block
+    kills the process if it is still running.
+    """
+
+    def __init__(self, args, *, env=None, cwd=None, stdin=None, stdout=None, stderr=None):
+        self.args, self.returncode = [str(arg) for arg in args], None
+        self._line, theirs = socket.socketpair()
+        streams = [_stream(number, given) for number, given in enumerate((stdin, stdout, stderr))]
+        self.stdin, self.stdout, self.stderr = (ours for ours, _ in streams)
+        descriptors = [theirs.detach(), *(descriptor for _, descriptor in streams)]
+        socket.send_fds(_server(), [b"!"], descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        request = [self.args, dict(os.environ if env is None else env), os.fspath(cwd or os.getcwd())]  # noqa: PTH109
+        self._line.sendall(json.dumps(request).encode() + b"\n")
+        self.pid = self._number()
+
+    def poll(self):
+        return self._await(0)
+
+    def wait(self, timeout=None):
+        if self._await(timeout) is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.kill()
+        self.wait()
+        for pipe in filter(None, (self.stdin, self.stdout, self.stderr)):
+            pipe.close()
+
+    def _await(self, seconds):
+        if self.returncode is None:
+            watch = select.poll()
+            watch.register(self._line, select.POLLIN)
+            if watch.poll(None if seconds is None else seconds * 1_000):
+                self.returncode = self._number()
+                self._line.close()
+        return self.returncode
+
+    def _number(self):
+        data = self._line.recv(4, socket.MSG_WAITALL)
+        assert data, "the fork server has died"
+        return int.from_bytes(data, signed=True)
+
+
+def _stream(number, given):
+    """Our end, if it is a pipe, and a new descriptor for the child."""
+    if given != subprocess.PIPE:
+        return None, os.dup(number if given is None else given.fileno())
+    reading, writing = os.pipe()
+    return (os.fdopen(reading, "rb", 0), writing) if number else (os.fdopen(writing, "wb", 0), reading)
+
+
+_starting = threading.Lock()
+
+
+def _server():
+    with _starting:
+        return _start_server()
+
+
+@cache
+def _start_server():
+    """It has none of a test's settings, so that nothing read during an import can leak from one test to the next."""
+    ours, theirs = socket.socketpair()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TLOG_")}
+    env.pop("PYTHONUNBUFFERED", None)  # a program that forgets to flush should be found out
+    with theirs:
+        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, stdout=subprocess.DEVNULL, env=env)
+    atexit.register(process.wait)
+    atexit.register(ours.close)
+    atexit.register(ours.shutdown, socket.SHUT_WR)
+    return ours
+
+
+def _preload():
+    for package in _OURS:
+        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+            if not module.name.endswith("__main__"):
+                import_module(module.name)
+    for name in _THEIRS:
+        with suppress(ImportError):
+            import_module(name)
+    gc.freeze()  # or each child's first collection would copy every page
+
+
+def _serve():
+    """Returns only in a child, with what that child is to run. When the tests end, so does every child."""
+    requests, (ended, wakeup) = socket.socket(fileno=os.dup(0)), socket.socketpair()
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.fileno())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    lines = {}
+    while True:
+        if requests not in select.select([requests, ended], [], [])[0]:
+            ended.recv(4_096)
+            _reap(lines, os.WNOHANG)
+            continue
+        if not (descriptors := socket.recv_fds(requests, 1, 4)[1]):
+            for pid in lines:
+                os.kill(pid, signal.SIGKILL)
+            _reap(lines, 0)
+            os._exit(0)
+        line, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
+        with line.makefile("rb") as file:
+            request = json.loads(file.readline())
+        if not (pid := os.fork()):
+            break
+        lines[pid] = line
+        line.sendall(pid.to_bytes(4))
+        for descriptor in streams:
+            os.close(descriptor)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for held in (requests, ended, wakeup, line, *lines.values()):
+        held.close()
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    return request
+
+
+def _reap(lines, options):
+    while lines and (found := os.waitpid(-1, options))[0]:
+        with lines.pop(found[0]) as line, suppress(OSError):
+            line.sendall(os.waitstatus_to_exitcode(found[1]).to_bytes(4, signed=True))
+
+
+def _become(args, env, cwd):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, name in enumerate(("stdin", "stdout", "stderr")):  # the old objects remember what kind of file they had
+        old, mode = getattr(sys, name), "w" if number else "r"
+        new = os.fdopen(number, mode, 1 if number == 2 else -1, old.encoding, old.errors, "\n", closefd=False)
+        setattr(sys, name, new)
+    if args[0] == "-c":
+        sys.argv = ["-c", *args[2:]]
+        sys.path.insert(0, "")
+        exec(args[1], {"__name__": "__main__"})
+    else:
+        sys.argv = args
+        runpy.run_path(args[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    _preload()
+    _become(*_serve())
