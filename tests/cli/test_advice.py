@@ -11,6 +11,7 @@ MISTAKES = [
     ("rule ad", 2, "did you mean `add`?"),
     ("frobnicate", 2, "`tlog --help` lists the commands"),
     ("--log memory get k", 2, "options come after the command"),
+    ("--policy memory/policy ls", 2, "`tlog COMMAND --policy ...`"),
     ("get", 2, "start from: tlog get user/42/city"),
     ("put k -5", 2, "goes after `--`"),
     ("grant bob key", 2, "Choose from: admin, audit,"),
@@ -31,12 +32,15 @@ MISTAKES = [
     ("hide user/a --rule privacy --as planner", 5, "--as NAME"),
     ("restore user/a", 1, "`tlog graveyard --erased`"),
     ("erase user/a --rule privacy --reason asked --yes", 1, "`tlog sweep`"),
+    ("erase user/held --rule privacy --reason asked --yes", 5, "`tlog hold PREFIX --release`"),
 ]
 
 
 def test_each_mistake_says_what_to_do_next(tlog, log):
     tlog("put", "user/a", "v", "--receipt", "receipt")
     tlog("rule", "add", "privacy", "--prefix", "user", "--decider", "admin", "--grace", "1d")
+    tlog("put", "user/held", "v")
+    tlog("hold", "user/held")
     for line, code, advice in MISTAKES:
         said = tlog(*shlex.split(line), code=code).err
         assert advice in said, line

@@ -34,7 +34,7 @@ def advise(error: Error, context: click.Context) -> str | None:
         return f"for a server, give its whole URL: --log http://{place}"
     if error.code in ("no-key", "no-grant"):
         return _enrolment(error, given)
-    if re.search("`tlog |with: tlog ", str(error)):  # it names the command to run
+    if re.search("`tlog |with: tlog |pip install ", str(error)):  # it names the command to run
         return None
     match error:
         case Misbehaviour():

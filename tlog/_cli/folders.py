@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 
 import click
 
@@ -22,6 +23,7 @@ from tlog._cli.common import (
     yes_option,
 )
 from tlog._errors import Error
+from tlog._service.progress import bar
 from tlog.adapters._folder import checkout as checking_out
 from tlog.adapters._folder.findings import CHANGES, Finding
 from tlog.adapters._folder.git import record_history
@@ -66,17 +68,19 @@ def record(
         raise click.UsageError("--watch has no end, so it cannot print one JSON document")
     found: list[Finding] = []
     commits = 0
-    with open_log(target, create) as log:
+    if watch:
+        with open_log(target, create) as log:
+            return _watch(Mirror(folder, log, prefix, exclude))
+    doing = "comparing" if check else "recording"
+    with bar(doing, "commits" if git else "files") as progress, open_log(target, create) as log:
         mirror = Mirror(folder, log, prefix, exclude)
-        if watch:
-            return _watch(mirror)
         if git:
-            for _, changes in record_history(mirror):
+            for _, changes in record_history(mirror, progress):
                 commits += 1
                 found += changes
                 _show(() if as_json else changes)
         else:
-            found = mirror.check() if check else mirror.record()
+            found = mirror.check() if check else mirror.record(progress)
         size = log.head().size
     changed = count(sum(one.kind in CHANGES for one in found), "change")
     if as_json:
@@ -113,7 +117,7 @@ def checkout(
     """
     if at is None and valid_at is None:
         raise click.UsageError("name the time with --at, or for git's history with --valid-at")
-    with target.open() as log:
+    with target.using() as log:
         mirror = Mirror(folder, log, prefix, exclude)
         if recorded:
             done = checking_out.rollback(mirror, at, valid_at)
@@ -154,5 +158,5 @@ def _signed(mirror: Mirror) -> str:
 
 def _show(found: Sequence[Finding]) -> None:
     """Drift goes to standard output, and what is never recorded to standard error."""
-    for one in found:
-        say("\t".join(filter(None, (one.kind, one.key, one.why))), err=one.kind == "skipped")
+    for skipped, run in groupby(found, lambda one: one.kind == "skipped"):
+        say(*("\t".join(filter(None, (one.kind, one.key, one.why))) for one in run), err=skipped)

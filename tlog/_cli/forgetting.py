@@ -88,7 +88,8 @@ def erase(
         plan = log.plan_erase(keep=keep_derived or dict(one.split("=", 1) for one in keep), **given)
         if not as_json:
             say(*_plan_lines(plan))
-        done = log.erase(plan, reason=reason) if confirmed("Erase them for good?", yes, as_json) else None
+        question = f"Erase {count(len(plan.targets) + len(plan.derived), 'version')} for good?"
+        done = log.erase(plan, reason=reason) if confirmed(question, yes, as_json) else None
     document: documents.Document = {
         name: [v.ref for v in getattr(plan, name)] for name in ("targets", "derived", "undecided")
     }

@@ -135,7 +135,8 @@ def revert(
         plan = log.plan_revert(writer=poisoned, activity=activity, since=since, derived=derived)
         if not as_json:
             say(*_plan_lines(plan))
-        done = bool(plan) and confirmed("Go ahead?", yes, as_json)
+        steps = len(plan.retract) + len(plan.reinstate) + len(plan.extend)
+        done = bool(plan) and confirmed(f"That is {count(steps, 'change')}. Go ahead?", yes, as_json)
         receipts = log.revert(plan) if done else []
     document = {name: [*map(documents.version, getattr(plan, name))] for name in ("retract", "reinstate", "derived")}
     document["extend"] = [documents.version(v) | {"new_valid_to": documents.time(end)} for v, end in plan.extend]

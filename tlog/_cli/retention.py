@@ -16,9 +16,10 @@ from tlog._client.retention import Rule
 from tlog._errors import BadInput, Unavailable
 from tlog._memory import times
 from tlog._service.arguments import Group
+from tlog._service.progress import bar
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, epilog="Example: tlog rule list")
 def rule() -> None:
     """Declare who may forget what, and after how long."""
 
@@ -37,7 +38,7 @@ def add(target: Target, as_json: bool, **given: Any) -> None:
     """Add a rule, or replace the one with that name."""
     if not given["prefix"]:
         raise BadInput("the prefix is empty; for every key, give /")
-    with target.open() as log:
+    with target.using() as log:
         receipt = log.add_rule(**given)
     report(as_json, documents.receipt(receipt), f"entry {receipt.index} declares the rule {given['name']}")
 
@@ -47,7 +48,7 @@ def add(target: Target, as_json: bool, **given: Any) -> None:
 @client_options
 def end(name: str, target: Target, as_json: bool) -> None:
     """End a rule. Its grace goes on protecting until it has passed."""
-    with target.open() as log:
+    with target.using() as log:
         receipt = log.end_rule(name)
     report(as_json, documents.receipt(receipt), f"entry {receipt.index} ends the rule {name}")
 
@@ -56,7 +57,7 @@ def end(name: str, target: Target, as_json: bool) -> None:
 @client_options
 def list_(target: Target, as_json: bool) -> None:
     """List the rules in force."""
-    with target.open() as log:
+    with target.using() as log:
         rules = log.rules()
     if as_json:
         emit({"rules": [documents.fields(one) for one in rules]})
@@ -67,14 +68,14 @@ def list_(target: Target, as_json: bool) -> None:
 
 @click.command(epilog="Example: tlog hold user/42 --reason 'case 2026-17'")
 @click.argument("prefix", required=False)
-@click.option("--reason", metavar="TEXT", default="", help="Why.")
+@click.option("--reason", metavar="TEXT", default="", help="Why, such as the number of a case.")
 @click.option("--release", is_flag=True, help="End the holds on exactly this prefix.")
 @client_options
 def hold(prefix: str | None, reason: str, release: bool, target: Target, as_json: bool) -> None:
     """Forbid erasure of a key or under a prefix (/ is every key). With no PREFIX, list the holds."""
     if prefix is None and (release or reason):
         raise click.UsageError("name the PREFIX")
-    with target.open() as log:
+    with target.using() as log:
         receipts = [] if prefix is None else log.release(prefix) if release else [log.hold(prefix, reason=reason)]
         holds = log.holds() if prefix is None else []
     if receipts:
@@ -94,17 +95,24 @@ def hold(prefix: str | None, reason: str, release: bool, target: Target, as_json
 @click.option("--simulate", is_flag=True, help="Score decay on the recorded recalls, and write nothing.")
 @click.option("--half-life", metavar="DURATION", help="With --simulate: try this, with no rule declared.")
 @click.option("--prefix", metavar="P", help="With --half-life: only the keys under this prefix.")
-@click.option("--budget", "budgets", metavar="KEYS", type=click.IntRange(1), multiple=True, help="With --simulate.")
+@click.option(
+    "--budget",
+    "budgets",
+    metavar="KEYS",
+    type=click.IntRange(1),
+    multiple=True,
+    help="With --simulate: keep so many keys.",
+)
 @client_options
 def sweep(
     name: str | None, dry_run: bool, every: str | None, simulate: bool, target: Target, as_json: bool, **trial: Any
 ) -> None:
-    """Apply your rules: hide what is due, and erase whatever has been hidden under them for its grace window."""
+    """Apply your rules. It hides what is due, and erases whatever has been hidden under them for its grace window."""
     if (any(trial.values()) and not simulate) or (every and (simulate or as_json)):
         raise click.UsageError(
             "--half-life, --prefix and --budget go with --simulate; --every goes with neither it nor --json"
         )
-    with target.open() as log:
+    with target.using() if simulate else target.open() as log:
         if simulate:
             _simulate(log, name, as_json, **trial)
         elif every is None:
@@ -120,9 +128,9 @@ def sweep(
 @at_option
 @client_options
 def close(prefix: str | None, out: str | None, no_values: bool, at: str | None, target: Target, as_json: bool) -> None:
-    """Close a period's books: log your digest of the state at its end, and save the evidence."""
+    """Close a period's books. It logs your digest of the state at the period's end, and saves the evidence."""
     check_writable(out or "close.evidence", "the evidence")
-    with target.open() as log:
+    with target.using() as log:
         closing = log.close_books(prefix, at=at, values=not no_values)
     closing.evidence.save(out := out or f"close-{closing.receipt.index}.evidence")
     when, keys = documents.time(closing.at), count(len(closing.evidence.proves.memories), "key")
@@ -136,7 +144,8 @@ def close(prefix: str | None, out: str | None, no_values: bool, at: str | None, 
 
 
 def _sweep_once(log: Log, name: str | None, dry_run: bool, as_json: bool) -> None:
-    done = log.sweep(rule=name, dry_run=dry_run)
+    with bar("sweeping", "keys") as progress:
+        done = log.sweep(rule=name, dry_run=dry_run, progress=progress)
     hide, erase = ("Would hide", "Would erase") if dry_run else ("Hid", "Erased")
     document = {name: [{"key": v.key, "ref": v.ref} for v in getattr(done, name)] for name in ("hidden", "erased")}
     report(

@@ -20,7 +20,7 @@ from tlog._system import files
 _CURE = "reading one exits 4 until it is replaced, hidden or erased"
 
 
-@click.command(epilog="Example: tlog fsck ./memory --repair")
+@click.command(epilog="Example: tlog fsck ./memory")
 @folder_argument
 @click.option("--repair", is_flag=True, help="Make again whatever derives from the entries. Writers wait meanwhile.")
 @json_option

@@ -41,7 +41,7 @@ class Group(click.Group):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            if error.possibilities:
+            if error.possibilities and not args[1:]:
                 raise
             advice = f"options come after the command, as in `{ctx.command_path} COMMAND {error.option_name} ...`"
             raise click.UsageError(advice, ctx) from None
