@@ -6,25 +6,31 @@ line waits until it listens; one that ends in `# exits N` must do so. Ports 7460
 
 import os
 import re
+import shlex
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
 
 from tests.support.processes import BIN
+from tests.support.stand_ins import stand_ins
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-_PRELUDE = """
+_PORT = re.compile(r"(?<=:)746[0-9]\b")
+_PRELUDE = f"""
 set -euo pipefail
 servers=()
-trap 'kill "${servers[@]}" 2>/dev/null || true; wait' EXIT
-ready() {
+trap 'kill "${{servers[@]}}" 2>/dev/null || true; wait' EXIT
+ready() {{
   servers+=($!)
-  for _ in $(seq 1200); do grep -qs '^listening on' "$1" && return; kill -0 $!; sleep 0.05; done
+  for _ in $(seq 3000); do grep -qs '^listening on' "$1" && return; kill -0 $!; sleep 0.02; done
   return 1
-}
+}}
+# These tests run under `make test`, and `make package` runs `make demo` in a new clone.
+make() {{ command make --dry-run --directory {shlex.quote(str(ROOT))} "$@" >/dev/null; }}
 """
 
 
@@ -54,19 +60,26 @@ def run_page(path, cwd):
             script += f"python - <<'END_OF_PYTHON'\n{code}END_OF_PYTHON\n"
         else:
             script += "".join(map(_shell_line, code.replace("\\\n", "").splitlines()))
-    with ExitStack() as held:
-        for port in sorted(set(re.findall(r"\b746[0-9]\b", script))):
-            script = script.replace(
-                port, str(held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1])
-            )
+    script = with_free_ports(script)
     (Path(cwd) / "docs").symlink_to(ROOT / "docs")
-    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-c", script], cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
+    (Path(cwd) / ".venv").symlink_to(sys.prefix)
+    with stand_ins() as quick:
+        env = os.environ | {"PATH": os.pathsep.join([quick, str(BIN), os.environ["PATH"]])}
+        done = subprocess.run(
+            ["bash", "-c", script], cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
     assert done.returncode == 0, f"{path} failed:\n{done.stdout}\n{done.stderr}"
     assert "Traceback" not in done.stderr, done.stderr
     return done.stdout
+
+
+def with_free_ports(text):
+    with ExitStack() as held:
+        free = {
+            port: str(held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1])
+            for port in set(_PORT.findall(text))
+        }
+    return _PORT.sub(lambda port: free[port[0]], text)
 
 
 def _shell_line(line):
@@ -74,6 +87,6 @@ def _shell_line(line):
         return f'out=$(mktemp ./server.XXXXXX); {server[1]} >"$out" &\nready "$out"\n'
     if expected := re.fullmatch(r"(.*?) +# exits ([0-9])\b.*", line):
         return f"code=0; {expected[1]} || code=$?; [ $code = {expected[2]} ]\n"
-    if line.startswith(("make ", ". .venv/", "pip install ")):  # the set-up that these tests are running under
+    if line.startswith("pip install "):  # an adapter's extra, which these tests are running under
         return ""
-    return line + "\n"
+    return line + "\n[ $? = 0 ]\n"  # `set -e` alone lets the first half of `a && b` fail
