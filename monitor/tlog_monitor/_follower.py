@@ -17,7 +17,9 @@ from tlog._standards.note import Note
 from tlog._standards.signing import Algorithm, Verifier, check_note
 from tlog._storage.store import Store
 from tlog._system import clock
+from tlog._system.checkers import Checkers
 from tlog_monitor._audit import Auditor
+from tlog_monitor._bundles import Fetcher
 from tlog_monitor._evidence import Evidence
 from tlog_monitor._mirror import Mirror
 from tlog_monitor._sources import Source
@@ -42,13 +44,15 @@ class Follower:
         alerts: Alerts,
         watch: Watch,
         pool: Executor,
+        checkers: Checkers,
         advice: str,
         stopping: threading.Event,
     ) -> None:
         self.mirror, self.source, self.evidence, self.troubles = mirror, source, evidence, troubles
         self.origin = mirror.origin
         self.view, self.timeline = View(mirror, evidence), Timeline(mirror)
-        self.auditor = Auditor(mirror, self.view, evidence, source, pool, self._inspect, advice)
+        fetcher = Fetcher(self.origin, source, self.view, checkers, advice)
+        self.auditor = Auditor(mirror, self.view, evidence, fetcher, pool, self._inspect)
         self.reached: int | None = None  # when the log last showed a head that it had signed
         self.notices: list[Alert] | None = None  # if a list, it gains each alert about a sound entry
         self._alerts, self._watch, self._stopping = alerts, watch, stopping
@@ -127,7 +131,7 @@ class Follower:
             for head in filter(None, heads):
                 while self.auditor.size < head.size and not self.auditor.halted and not self._stopping.is_set():
                     try:
-                        self.auditor.next_bundle(head.size)
+                        self.auditor.next_stretch(head.size)
                     finally:
                         self._release_alerts()
                 if 0 < head.size <= self.auditor.size:

@@ -1,6 +1,5 @@
 """A monitor, put together from its configuration. `audit` drives it once, and `run` for ever."""
 
-import os
 import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from tlog._errors import Error
 from tlog._memory import names
 from tlog._service.alerts import Alerts
 from tlog._system import files
+from tlog._system.checkers import Checkers
 from tlog_monitor._config import Config
 from tlog_monitor._evidence import Evidence
 from tlog_monitor._follower import Follower
@@ -22,8 +22,6 @@ from tlog_monitor._mirror import Mirror
 from tlog_monitor._sources import open_source
 from tlog_monitor._troubles import Kind, Troubles
 from tlog_monitor._values import Values
-
-_SIGNATURE_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Watched(NamedTuple):
@@ -42,9 +40,11 @@ class Monitor:
         resources.enter_context(files.locked(state / "lock", busy=f"another monitor is using {state}"))
         places = config.places(self._key)
         self.alerts = resources.enter_context(closing(Alerts(state / "alerts.db", config.sinks, "tlog-monitor")))
-        self._pool = resources.enter_context(ThreadPoolExecutor(_SIGNATURE_THREADS, "signatures"))
+        self._checkers = resources.enter_context(closing(Checkers()))
+        self._pool = ThreadPoolExecutor(len(places) or 1, "fetch")
         self.stopping = threading.Event()
         self.logs = [self._watched(origin, place) for origin, place in places.items()]
+        resources.enter_context(self._pool)  # it ends before the sources and mirrors that it reads
 
     def audit(self) -> None:
         """Once through; and once more if gossip brings a head that is new."""
@@ -77,6 +77,7 @@ class Monitor:
             alerts=self.alerts,
             watch=config.watch,
             pool=self._pool,
+            checkers=self._checkers,
             advice=self._advice(),
             stopping=self.stopping,
         )

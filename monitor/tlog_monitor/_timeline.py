@@ -43,8 +43,11 @@ class Timeline:
 
     def findings(self, store: Store, entry: Entry) -> Iterator[Finding]:
         """The rules tie the log's clock only to its writers' clocks. These checks catch the two agreeing on a lie."""
-        skew, logged, seen = genesis_of(store).skew, times.show(entry.logged_at), self.glimpse
-        if entry.logged_at > (now := clock.now()) + skew:
+        skew, seen, now = genesis_of(store).skew, self.glimpse, clock.now()
+        if seen.time - skew <= entry.logged_at <= min(now, entry.body.signed_at) + skew:
+            return
+        logged = times.show(entry.logged_at)
+        if entry.logged_at > now + skew:
             yield Finding("clock", "ahead", entry.place, f"it is logged at {logged}, and it is only {times.show(now)}")
         if entry.logged_at > entry.body.signed_at + skew:  # the rules allow it, for a log whose clock has stepped back
             signed = times.show(entry.body.signed_at)

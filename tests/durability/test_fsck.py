@@ -58,7 +58,8 @@ def test_a_sound_log_passes_and_every_table_is_covered(log, cli, monkeypatch):
     assert (found["sound"], found["size"], found["values"], found["damage"]) == (True, SIZE, 108, [])
     assert all(dump(log).values())
     with closing(apsw.Connection(str(log / "log.db"))) as db:
-        names = {name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")}
+        listed = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        names = {name.removeprefix("recent_").removeprefix("older_") for (name,) in listed}
         assert names == {*dump(log), "unscrubbed"}
         for table in (*tables.RECORD, *tables.INDEXES):
             assert {*table.columns} == {row[1] for row in db.execute(f"PRAGMA table_info({table.name})")}
@@ -70,10 +71,15 @@ def test_a_sound_log_passes_and_every_table_is_covered(log, cli, monkeypatch):
         ("UPDATE entries SET nodes = flip(nodes, 3) WHERE idx = 0", "entry 0 has the wrong nodes"),
         ("UPDATE entries SET nodes = flip(nodes, 70) WHERE idx = 63", "entry 63 has the wrong nodes"),
         ("UPDATE entries SET item_nodes = NULL WHERE idx = 7", "entry 7 has the wrong item_nodes"),
-        ("UPDATE entries SET kind = 'write', logged_at = 1 WHERE idx = 2", "entry 2 has the wrong logged_at, kind"),
-        ("DELETE FROM leaf_hashes WHERE idx = 4", "index leaf_hashes"),
-        ("UPDATE versions SET writer = 'mallory' WHERE key = 'child'", "index versions is wrong, first at key 'child'"),
-        ("UPDATE versions SET writer = CAST(x'ff' AS TEXT) WHERE key = 'child'", "index versions"),
+        ("UPDATE entries SET family = 0, logged_at = 1 WHERE idx = 2", "entry 2 has the wrong logged_at, family"),
+        ("DELETE FROM recent_leaf_hashes WHERE idx = 4", "index leaf_hashes"),
+        (
+            "UPDATE recent_versions SET writer = 'mallory' WHERE key = 'child'",
+            "index versions is wrong, first at key 'child'",
+        ),
+        ("UPDATE recent_versions SET writer = CAST(x'ff' AS TEXT) WHERE key = 'child'", "index versions"),
+        ("INSERT INTO older_versions SELECT * FROM recent_versions WHERE key = 'child'", "index versions"),
+        ("DELETE FROM authors WHERE key = 'child'", "index authors"),
         ("UPDATE spans SET max_to = 0", "index spans"),
         ("INSERT INTO derivations VALUES (1, 2)", "index derivations"),
         ("DELETE FROM marks WHERE kind = 'erase'", "index marks"),
@@ -136,15 +142,15 @@ def page_of(log, name):
 
 
 def test_a_flipped_bit_in_one_of_sqlites_indexes_is_repaired(log, cli):
-    page, data = page_of(log, "by_writer"), bytearray((log / "log.db").read_bytes())
-    data[page] = data[page].replace(b"alice", b"alicd")
+    page, data = page_of(log, "by_signing"), bytearray((log / "log.db").read_bytes())
+    data[page] = data[page][:-2] + bytes([data[page][-2] ^ 1]) + data[page][-1:]
     (log / "log.db").write_bytes(data)
-    assert "by_writer" in cli("fsck", log, code=3).text
+    assert "by_signing" in cli("fsck", log, code=3).text
     cli("fsck", log, "--repair")
     cli("fsck", log)
 
 
-@pytest.mark.parametrize("name", ["entries", "versions", None])
+@pytest.mark.parametrize("name", ["entries", "recent_versions", None])
 def test_a_ruined_page_is_named(log, cli, name):
     page, data = page_of(log, name) if name else slice(0, 100), bytearray((log / "log.db").read_bytes())
     data[page] = b"\xff" * (page.stop - page.start)

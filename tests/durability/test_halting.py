@@ -185,7 +185,7 @@ def test_no_process_signs_a_statement_while_a_commit_is_in_doubt(forge, engine_o
 
     def fail_next_commit(engine):
         with engine.database.read() as store:
-            store.db.set_commit_hook(lambda: True)
+            store.db.connection.set_commit_hook(lambda: True)
 
     fail_next_commit(forge.engine)
     with pytest.raises(Unavailable):
@@ -200,7 +200,7 @@ def test_no_process_signs_a_statement_while_a_commit_is_in_doubt(forge, engine_o
 def test_a_full_disk_leaves_no_doubt_so_reads_go_on(forge):
     write = forge.write(change("k", bytes(1 << 20)))
     with forge.read() as store:
-        store.db.pragma("max_page_count", store.db.pragma("page_count"))
+        store.db.connection.pragma("max_page_count", store.db.connection.pragma("page_count"))
     with pytest.raises(Unavailable, match="full"):
         forge.offer(write)
     assert not forge.engine.guard.last_head.load().in_doubt

@@ -96,7 +96,7 @@ def test_in_one_commit_each_entry_is_judged_after_those_before_it(forge):
     batch = [first, forge.revoke("bob"), forge.write("b", by="bob"), first, forge.write("c")]
     outcomes = forge.engine.sequencer.commit([Candidate.open(entry.encode(), forge.origin) for entry in batch])
     assert isinstance(outcomes.pop(2), NotPermitted)
-    assert list(map(landing, outcomes)) == [(6, 9), (7, 9), (6, 9), (8, 9)]
+    assert [landing(outcome.encode()) for outcome in outcomes] == [(6, 9), (7, 9), (6, 9), (8, 9)]
 
 
 def test_a_resend_gets_the_first_copy_even_after_revocation_and_expiry(forge, monkeypatch):

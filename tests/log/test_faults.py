@@ -88,7 +88,7 @@ def test_a_bundle_with_a_gap_is_not_served(forge):
 def test_a_full_disk_is_refused_cleanly_and_the_log_carries_on(forge):
     write, before = forge.write(change("k", bytes(1 << 20))), forge.head()
     with forge.read() as store:
-        store.db.pragma("max_page_count", store.db.pragma("page_count"))
+        store.db.connection.pragma("max_page_count", store.db.connection.pragma("page_count"))
     with pytest.raises(Unavailable, match="full"):
         forge.offer(write)
     assert forge.head() == before
@@ -98,7 +98,7 @@ def test_a_full_disk_is_refused_cleanly_and_the_log_carries_on(forge):
 def test_a_failed_commit_leaves_nothing(forge):
     lost, before = forge.write("lost"), forge.head()
     with forge.read() as store:
-        store.db.set_commit_hook(lambda: True)  # SQLite turns the commit into a rollback
+        store.db.connection.set_commit_hook(lambda: True)  # SQLite turns the commit into a rollback
     with pytest.raises(Unavailable):
         forge.offer(lost)
     assert forge.head() == before
@@ -111,7 +111,7 @@ def test_a_commit_that_lands_yet_reports_failure_is_not_repeated(forge):
 
     write = forge.write("k")
     with forge.read() as store:
-        store.db.set_wal_hook(fail)  # it runs once the commit is durable
+        store.db.connection.set_wal_hook(fail)  # it runs once the commit is durable
     with pytest.raises(Unavailable):
         forge.offer(write)
     assert forge.head().size == 7

@@ -346,7 +346,7 @@ def test_health_follows_the_disk(forge):
 
     async def scenario(client):
         with forge.read() as store:
-            store.db.set_commit_hook(lambda: True)
+            store.db.connection.set_commit_hook(lambda: True)
         for status in (503, 200):
             assert (await client.post("/v1/append", data=write)).status == status
             assert (await client.get("/healthz")).status == status

@@ -7,7 +7,7 @@ import pytest
 from tests.standards import reference
 from tests.support.forge import change
 from tlog._log.sequencer import Candidate
-from tlog._memory import rules, state
+from tlog._memory import rules, state, wire
 from tlog._memory.entries import Items
 from tlog._memory.items import Record
 from tlog._memory.names import Ref
@@ -19,7 +19,7 @@ from tlog._system import clock
 
 def commit(forge, entries):
     outcomes = forge.engine.sequencer.commit([Candidate.open(entry.encode(), forge.origin) for entry in entries])
-    assert {type(outcome) for outcome in outcomes} == {bytes}
+    assert {type(outcome) for outcome in outcomes} == {wire.Landed}
 
 
 def test_the_stored_tree_is_the_naive_one_at_tile_edges(forge):
@@ -81,11 +81,11 @@ def test_reading_a_key_with_many_versions_visits_few_rows(forge):
     commit(forge, [forge.write("k") for _ in range(2_000)])
     rows = []
     with forge.read() as store:
-        store.db.row_trace = lambda cursor, row: rows.append(row) or row
+        store.db.connection.row_trace = lambda cursor, row: rows.append(row) or row
         for size in (1_000, store.size):
             assert [fact.entry for fact in state.live(store, "k", size, clock.now())] == [oldest, size - 1]
         assert state.next_start(store, "k", store.size, clock.now()) is None
-        store.db.row_trace = None
+        store.db.connection.row_trace = None
     assert 0 < len(rows) < 400
 
 

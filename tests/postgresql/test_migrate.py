@@ -20,7 +20,7 @@ from tlog._log.moving import move
 from tlog._storage import handover
 from tlog._storage.postgresql.address import Address
 
-TABLES = "entries leaf_hashes contents sightings versions spans derivations marks extended"
+TABLES = "entries leaf_hashes contents sightings versions authors spans derivations marks extended"
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge,
     eventually(lambda: monitor.status()["outcome"] == "audited")
     cluster.sql(
         "BEGIN",
-        *(f"DELETE FROM {table} WHERE idx = 6" for table in ("entries", "leaf_hashes", "versions")),
+        *(f"DELETE FROM {table} WHERE idx = 6" for table in ("entries", "recent_leaf_hashes", "recent_versions")),
         "DELETE FROM contents WHERE id >= 6 * 1024",
         f"UPDATE heads SET size = 6, note = '\\x{old_head.hex()}'",
         "COMMIT",
@@ -22,7 +22,7 @@ def test_a_rolled_back_database_halts_and_is_recovered_checked_and_copied(forge,
     assert "lost\t6.0\tput\tnew" in cli("recover", forge.path, "--monitor", monitor.url).text
     cli("put", "k", "v", "--log", forge.path)
 
-    cluster.sql("DELETE FROM versions WHERE key = 'k'", "UPDATE entries SET nodes = '' WHERE idx = 1")
+    cluster.sql("DELETE FROM recent_versions WHERE key = 'k'", "UPDATE entries SET nodes = '' WHERE idx = 1")
     assert "index versions" in cli("fsck", forge.path, code=3).text
     cli("fsck", forge.path, "--repair")
     assert cli("get", "k", "--log", forge.path).text == "v"

@@ -74,12 +74,13 @@ class Log(ForgettingMethods):
 
         By itself it supersedes only this writer's earlier versions. `after=` what `get` returned supersedes what was
         read, and `replace=True` reads first. After Unavailable, the same call again cannot write twice.
+        Concurrent calls share one signed write, and each has its own receipt or its own refusal.
         """
-        return self._writing.write([draft_put(key, value, **options)])
+        return self._writing.write_one(draft_put(key, value, **options))
 
     def delete(self, key: str, **options: Unpack[DeleteOptions]) -> Receipt:
         """End a key's value. It reads first, unless given `after=`. History keeps the old versions."""
-        return self._writing.write([draft_delete(key, **options)])
+        return self._writing.write_one(draft_delete(key, **options))
 
     def batch(self, *, activity: str | None = None) -> Batch:
         """Up to 1,024 changes that land together or not at all."""

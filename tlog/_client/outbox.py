@@ -9,6 +9,7 @@ from typing import Protocol
 
 from tlog._client.drafts import Draft
 from tlog._errors import BadInput
+from tlog._memory.content import SALT_BYTES, Content
 from tlog._memory.items import Change
 from tlog._memory.sealing import Veil
 from tlog._memory.submission import Submission
@@ -33,6 +34,18 @@ def without_values(submission: Submission) -> Submission:
     return submission._replace(contents=tuple(content._replace(value=None) for content in submission.contents))
 
 
+def of_one_call(shared: Submission, position: int) -> Submission:
+    """A shared write with the salts and openings of the other calls blanked."""
+    blank = Content(bytes(SALT_BYTES), b"", None)
+    return shared._replace(contents=tuple(c if at == position else blank for at, c in enumerate(shared.contents)))
+
+
+def own_changes(kept: Submission) -> dict[int, Change]:
+    """By position, the changes of the call that it is kept for."""
+    pairs = enumerate(zip(kept.items, kept.contents, strict=False))
+    return {position: Change.parse(item) for position, (item, content) in pairs if content.opening}
+
+
 class OutboxSlot:
     """The journal of an ordinary call, filed by what the call asks for. It costs a disk write only on failure."""
 
@@ -47,7 +60,7 @@ class OutboxSlot:
         for path in list(self._folder.glob("*.write")) if os.access(self._folder, os.F_OK) else ():
             with suppress(BadInput, FileNotFoundError):  # another process may be settling it
                 kept = Submission.parse(files.read(path))
-                overtaken = {Change.parse(item).key for item in kept.items} & set(self._keys())
+                overtaken = {change.key for change in own_changes(kept).values()} & set(self._keys())
                 expired = path.stat().st_mtime < clock.seconds() - _KEPT_SECONDS
                 if retry and path == self._path() and not expired:
                     found, self._used = kept, True
@@ -79,7 +92,7 @@ def drop(folder: Path, commitments: Set[bytes], keys: Set[str]) -> None:
     """Remove each kept write that has one of these commitments, or changes one of these keys."""
     for path in list(folder.glob("*.write")):
         with suppress(BadInput):  # another process may be settling it
-            changes = map(Change.parse, Submission.parse(files.read(path)).items)
+            changes = own_changes(Submission.parse(files.read(path))).values()
             if any(change.commitment in commitments or change.key in keys for change in changes):
                 path.unlink(missing_ok=True)
     files.remove_drafts(folder)

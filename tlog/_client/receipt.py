@@ -1,6 +1,6 @@
 """What a write returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from tlog._errors import BadInput
@@ -22,21 +22,28 @@ class Receipt:
     size: int  # of the head that proves it
     logged_at: datetime
     beside: tuple[str, ...]  # other versions of its keys that the log says are still live: read to see a conflict
+    _beside: tuple[tuple[int, Ref], ...] = field(repr=False)
     _submission: Submission = field(repr=False)
     _proofs: Proofs = field(repr=False)
     _head: Head = field(repr=False)
     _policy: Policy = field(repr=False)
     _names: tuple[str, ...] = field(default=(), repr=False)  # of a write's keys, as its caller gave them
+    _first: int = field(default=0, repr=False)  # the position of the first of those: other calls may share the write
 
     @property
     def ref(self) -> str:
         """The name of the first version that it wrote."""
-        return str(Ref(self.index, 0))
+        return str(Ref(self.index, self._first))
 
     @property
     def refs(self) -> dict[str, str]:
         """Each key that it changed, and the name of the new version."""
-        return {name: str(Ref(self.index, position)) for position, name in enumerate(self._names)}
+        return {name: str(Ref(self.index, position)) for position, name in enumerate(self._names, self._first)}
+
+    def _of(self, names: tuple[str, ...], first: int = 0) -> "Receipt":
+        """The receipt for one call's changes."""
+        beside = tuple(str(ref) for position, ref in self._beside if 0 <= position - first < len(names))
+        return replace(self, beside=beside, _names=names, _first=first)
 
     def save(self, path: files.StrPath, *, key: str | None = None) -> None:
         """Write a file for `tlog verify`. It holds each value's hash, not the value. With `key`, it shows no other."""
@@ -44,7 +51,7 @@ class Receipt:
         if key is not None and key not in refs:
             raise BadInput(f"this write did not change {key!r}")
         items, contents = self._submission.items, self._submission.contents
-        tree = merkle.Tree.over(map(merkle.leaf_hash, items))
+        tree = merkle.Tree.over(merkle.leaf_hashes(items))
         shown = [Ref.parse(ref) for name, ref in refs.items() if key in (None, name)]
         proofs = self._proofs._replace(
             items={

@@ -117,6 +117,7 @@ class Sender:
             size=head.size,
             logged_at=times.to_datetime(entry.logged_at),
             beside=tuple(str(ref) for _, ref in appended.beside),
+            _beside=appended.beside,
             _submission=without_values(submission),
             _proofs=proofs,
             _head=head,

@@ -3,15 +3,17 @@
 import logging
 import secrets
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 from tlog import _limits
 from tlog._client.drafts import Draft
-from tlog._client.outbox import Journal, OutboxSlot
+from tlog._client.outbox import Journal, OutboxSlot, of_one_call, own_changes
 from tlog._client.reading import Moment, Reading
 from tlog._client.receipt import Receipt
 from tlog._client.sending import Sender
-from tlog._errors import BadInput, NotPermitted
+from tlog._client.sharing import LARGEST, Part, Share, Sharing
+from tlog._errors import BadInput, NotPermitted, Unavailable
 from tlog._memory import codec, times, wire
 from tlog._memory.content import SALT_BYTES
 from tlog._memory.entries import Items
@@ -19,6 +21,8 @@ from tlog._memory.items import PUT, Change, check_items_size
 from tlog._memory.sealing import Veil
 from tlog._memory.submission import Submission, check_content_size
 from tlog._system import clock
+
+_UNKNOWN_KEPT = 64
 
 _log = logging.getLogger("tlog")
 
@@ -28,8 +32,10 @@ class Writing:
         self._reading, self._sender, self._connection = reading, sender, reading.connection
         self._outbox = self._connection.trust.folder / "outbox"
         self._warned = False
+        self._sharing = Sharing(self._sign_parts, sender.deliver)
+        self._unknown: dict[bytes, Submission] = {}  # shared writes that may have landed, by signature, with values
 
-    def write(self, drafts: Sequence[Draft], journal: Journal | None = None) -> Receipt:
+    def write(self, drafts: Sequence[Draft], journal: Journal | None = None, *, shared: bool = False) -> Receipt:
         """One atomic write. If an earlier try of the same one has an unknown outcome, its bytes go first."""
         if not 1 <= len(drafts) <= _limits.ITEMS:
             raise BadInput(f"a write has 1 to {_limits.ITEMS} changes, not {len(drafts)}")
@@ -37,51 +43,93 @@ class Writing:
         outbox = OutboxSlot(self._outbox, self._connection.writer, drafts, self._connection.veil)
         if journal:
             outbox.load(retry=False)
-        slot = journal or outbox
+        slot, names = journal or outbox, tuple(draft.key for draft in drafts)
         kept = slot.load()
+        if kept and len(kept.items) > len(drafts):
+            receipt, kept = self._settle_shared(kept, drafts[0], slot), None
+            if receipt:
+                return receipt
 
         def attempt() -> Receipt:
-            nonlocal kept
+            nonlocal kept, shared
+            together, shared = shared and not kept, False
+            if together and (receipt := self._write_shared(drafts[0], slot)):
+                return receipt
             submission, kept = _with_values(kept, drafts, self._connection.veil) if kept else self._sign(drafts), None
-            slot.sending(submission)
-            try:
-                receipt = self._sender.deliver(submission)
-            except (BadInput, NotPermitted):
-                slot.settled()
-                raise
-            except BaseException:
-                slot.unknown(submission)
-                raise
-            slot.settled()
-            return replace(receipt, _names=tuple(draft.key for draft in drafts))
+            return self._deliver(submission, slot)._of(names)
 
         # "interval": the version that a change was to end at has started meanwhile.
         return self._sender.until_accepted(attempt, also="interval")
 
+    def write_one(self, draft: Draft) -> Receipt:
+        """A change that may share its write with those of concurrent calls."""
+        return self.write([draft], shared=draft.item_bytes + draft.content_bytes <= LARGEST)
+
     def grant_for(self, drafts: Sequence[Draft]) -> int:
         return self._sender.grant_for("write", [self._connection.veil.blind(draft.key) for draft in drafts])
 
+    def _deliver(self, submission: Submission, slot: Journal) -> Receipt:
+        slot.sending(submission)
+        try:
+            receipt = self._sender.deliver(submission)
+        except (BadInput, NotPermitted):
+            slot.settled()
+            raise
+        except BaseException:
+            slot.unknown(submission)
+            raise
+        slot.settled()
+        return receipt
+
+    def _write_shared(self, draft: Draft, slot: Journal) -> Receipt | None:
+        """None if it is surely not in the log, and should go by itself: the fault may lie with another call."""
+        share = Share(self.grant_for([draft]), self._part(draft))
+        try:
+            self._sharing.send(share)
+        finally:
+            if share.submission and not isinstance(share.outcome, Receipt | BadInput | NotPermitted):
+                slot.unknown(of_one_call(share.submission, share.position))
+                if len(share.submission.items) > 1:
+                    self._unknown[share.submission.signature] = share.submission
+                    for signature in list(self._unknown)[:-_UNKNOWN_KEPT]:
+                        self._unknown.pop(signature, None)
+        if isinstance(outcome := share.outcome, Receipt):
+            return outcome._of((draft.key,), share.position)
+        if isinstance(outcome, BadInput | NotPermitted) and share.submission and len(share.submission.items) > 1:
+            return None
+        if isinstance(outcome, Exception) and not isinstance(outcome, InterruptedError):
+            raise copy(outcome) if share.position else outcome  # each thread's own, as raising changes it
+        raise Unavailable("the call that was sending this write was interrupted, and it may have landed: try again")
+
+    def _settle_shared(self, kept: Submission, draft: Draft, slot: Journal) -> Receipt | None:
+        """Send the same bytes. Another process lacks the other calls' values, and can only ask whether they landed."""
+        try:
+            receipt = self._sender.deliver(self._unknown.get(kept.signature) or kept._replace(contents=()))
+        except (BadInput, NotPermitted):
+            slot.settled()
+            return None
+        slot.settled()
+        return replace(receipt, _submission=kept)._of((draft.key,), min(own_changes(kept)))
+
     def _sign(self, drafts: Sequence[Draft]) -> Submission:
-        veil = self._connection.writing_veil
-        grant = self.grant_for(drafts)
-        items, contents, seen = [], [], 1
-        for draft in drafts:
-            basis, valid_to = self._place(draft)
-            content = veil.seal(secrets.token_bytes(SALT_BYTES), draft.key, draft.opening, draft.value)
-            change = Change(
-                draft.op,
-                veil.blind(draft.key),
-                content.commitment(),
-                basis,
-                draft.valid_from,
-                valid_to,
-                draft.derived_from,
-            )
-            items.append(codec.pack(change))
-            contents.append(content)
-            seen = max(seen, basis, *(ref.entry + 1 for ref in draft.derived_from))
+        return self._sign_parts(self.grant_for(drafts), [self._part(draft) for draft in drafts])
+
+    def _sign_parts(self, grant: int, parts: Sequence[Part]) -> Submission:
+        _, items, contents, seen = zip(*parts, strict=True)
         check_items_size(items)
-        return self._sender.sign("write", grant, Items.of(items), items, contents, seen=seen)
+        return self._sender.sign("write", grant, Items.of(items), items, contents, seen=max(seen))
+
+    def _part(self, draft: Draft) -> Part:
+        veil = self._connection.writing_veil
+        basis, valid_to = self._place(draft)
+        key, content = (
+            veil.blind(draft.key),
+            veil.seal(secrets.token_bytes(SALT_BYTES), draft.key, draft.opening, draft.value),
+        )
+        item = codec.pack(
+            Change(draft.op, key, content.commitment(), basis, draft.valid_from, valid_to, draft.derived_from)
+        )
+        return Part(key, item, content, max(1, basis, *(ref.entry + 1 for ref in draft.derived_from)))
 
     def _place(self, draft: Draft) -> tuple[int, int | None]:
         """The change's basis, and its end: an open interval stops where the next version that we know of starts."""

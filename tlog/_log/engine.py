@@ -69,7 +69,7 @@ class Engine(Reader):
         if isinstance(mine.outcome, Error):
             raise mine.outcome
         assert mine.outcome is not None
-        return mine.outcome
+        return mine.outcome.encode()
 
     def checkpoint(self) -> bytes:
         self._freshen()

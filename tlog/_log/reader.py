@@ -36,7 +36,7 @@ class Reader:
     def tile(self, tile: tiles.Tile) -> bytes:
         with self._database.read() as store:
             self._check_tile(store, tile)
-            return tile.build(store.node)
+            return tile.build(store.node) if tile.level else store.leaf_hashes(tile.start, tile.start + tile.width)
 
     def bundle(self, tile: tiles.Tile, folder: str, public_key: bytes | None) -> bytes:
         """`folder` is `entries` or `changes`. With no key, the caller has decided that anyone may have it."""

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
 from tlog._log.guard import Guard
-from tlog._log.prover import Prover
 from tlog._log.publisher import Publisher
-from tlog._log.reader import link_from
-from tlog._memory import rules, state, times, wire
+from tlog._log.receipts import receipts
+from tlog._memory import rules, times, wire
 from tlog._memory.history import genesis_of
 from tlog._memory.items import Beside, Record
-from tlog._memory.names import Ref
 from tlog._memory.submission import Submission
 from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.note import Note
@@ -21,7 +19,7 @@ from tlog._storage.database import Database
 from tlog._storage.store import Store, StoredHead, damaged
 from tlog._system import clock
 
-Outcome = bytes | Error  # a reply, or why there is none
+Outcome = wire.Landed | Error
 
 _PROBE_BYTES = 64 * 1024  # more than the pages of one small commit
 
@@ -63,21 +61,22 @@ class Sequencer:
         try:
             with self._guard.writing() as store:
                 head = self._own_head(store)
-                places = [self._admit(store, candidate) for candidate in batch]
+                skew = genesis_of(store).skew
+                places = [self._admit(store, candidate, skew) for candidate in batch]
                 if store.size > head.size:
                     head = self._sign(store)
+                landed = [place for place in places if isinstance(place, Record)]
+                replies = [] if self._publisher else receipts(store, head, landed)
             refused = {number: place for number, place in enumerate(places) if isinstance(place, Error)}
-            if any(candidate.submission.body.kind == "erase" for candidate in batch):
+            if any(record.entry.body.kind == "erase" for record in landed):
                 with suppress(Unavailable):  # the certificate waits for this; the receipt need not
                     self._database.scrub(0.05)
-            landed = [place for place in places if isinstance(place, int)]
             if self._publisher and landed:
-                head = self._publish(self._publisher, max(landed) + 1)
-            with self._database.read() as store:
-                return [
-                    place if isinstance(place, Error) else _reply(store, head, place, candidate)
-                    for place, candidate in zip(places, batch, strict=True)
-                ]
+                head = self._publish(self._publisher, max(record.entry.place for record in landed) + 1)
+                with self._database.read() as store:
+                    replies = receipts(store, head, landed)
+            in_order = iter(replies)
+            return [place if isinstance(place, Error) else next(in_order) for place in places]
         except Error as error:
             # No writer is at fault, and the entries may have landed: nobody must take this for a refusal.
             ours = (
@@ -113,12 +112,14 @@ class Sequencer:
         store.checked_root(store.size, head)
         return head
 
-    def _admit(self, store: Store, candidate: Candidate) -> int | Error:
+    def _admit(self, store: Store, candidate: Candidate, skew: int) -> Record | Error:
         submission, body = candidate.submission, candidate.submission.body
         if (first := store.first_copy(body)) is not None:
-            return first
+            return Record(submission.logged(first, store.logged_at(first)), candidate.beside)
+        if submission.is_inquiry:
+            return BadInput("this write is not in the log, and it came without its values", code="not-logged")
         now = clock.now()
-        if abs(body.signed_at - now) > genesis_of(store).skew:
+        if abs(body.signed_at - now) > skew:
             signed, said = times.show(body.signed_at), times.show(now)
             return BadInput(f"the entry was signed at {signed}, and the log's clock says {said}", code="clock")
         record = Record(submission.logged(store.size, max(now, store.logged_at(store.size - 1))), candidate.beside)
@@ -127,7 +128,7 @@ class Sequencer:
         except rules.Broken as broken:
             return broken.refusal()
         store.append(record, submission.contents)
-        return record.entry.place
+        return record
 
     def _sign(self, store: Store) -> StoredHead:
         text = Checkpoint(store.origin, store.size, store.root(store.size)).text()
@@ -141,17 +142,3 @@ def _is_signed(note: bytes, signers: Sequence[Signer]) -> bool:
         return bool(check_note(Note.parse(note), (signer.verifier for signer in signers)))
     except (BadInput, VerificationFailed):
         return False
-
-
-def _reply(store: Store, head: StoredHead, index: int, candidate: Candidate) -> bytes:
-    body, logged_at = candidate.submission.body, store.logged_at(index)
-    grants = Prover(store, head.size)
-    grants.entry(body.grant)
-    beside: list[tuple[int, Ref]] = []
-    for position, change in enumerate(candidate.beside.changes):
-        live = state.live(store, change.key, index + 1, change.interval(logged_at)[0])
-        others = [fact for fact in live[:-1] if not fact.deleted or (fact.basis and change.basis)]
-        beside += [(position, fact.ref) for fact in others[-16:]]
-    path = b"".join(store.tree.prove_inclusion(index, head.size))
-    appended = wire.Appended(index, logged_at, path, grants.proofs, tuple(beside))
-    return wire.Reply(head.note, link_from(store, body.seen_size, head.size), appended.wire()).encode()

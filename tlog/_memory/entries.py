@@ -77,7 +77,7 @@ class Items(NamedTuple):
 
     @staticmethod
     def of(items: Sequence[bytes]) -> "Items":
-        return Items(len(items), merkle.root_of([merkle.leaf_hash(item) for item in items]))
+        return Items(len(items), merkle.root_of(merkle.leaf_hashes(items)))
 
 
 class Rule(NamedTuple):

@@ -132,13 +132,15 @@ def fact_at(index: Index, ref: Ref) -> Fact:
     return index.fact(change_at(index, ref).key, ref.entry)
 
 
-def facts_of(record: Record, index: Index) -> Iterator[tuple[Change, Fact]]:
+def facts_of(record: Record, index: Index) -> list[tuple[Change, Fact]]:
     """What to index for a write, given an index of everything before it."""
-    entry = record.entry
+    place, logged_at, writer = record.entry.place, record.entry.logged_at, record.entry.body.writer
+    facts = []
     for position, change in enumerate(record.beside.changes):
         contributors = ""
         if change.derived_from:
             contributors = "\n".join(sorted({w for ref in change.derived_from for w in fact_at(index, ref).writers()}))
-        start, end = change.interval(entry.logged_at)
-        deleted = int(change.op == DELETE)
-        yield change, Fact(entry.place, position, entry.body.writer, deleted, change.basis, start, end, contributors)
+        start, end = change.interval(logged_at)
+        deleted = 1 if change.op == DELETE else 0
+        facts.append((change, Fact(place, position, writer, deleted, change.basis, start, end, contributors)))
+    return facts

@@ -6,10 +6,13 @@ from typing import NamedTuple
 from tlog import _limits
 from tlog._errors import BadInput
 from tlog._memory import codec, names, times
-from tlog._memory.entries import Body, Contradict, Entry, Items, Listed
+from tlog._memory.entries import Body, Contradict, Entry, Listed
 from tlog._memory.names import Ref
+from tlog._standards import merkle
 
 PUT, DELETE = "put", "delete"
+RUN_LEVEL = 4
+RUN = 1 << RUN_LEVEL
 
 
 class Mismatch(BadInput):
@@ -71,15 +74,17 @@ class Beside(NamedTuple):
     items: tuple[bytes, ...] = ()
     changes: tuple[Change, ...] = ()
     targets: tuple[Target, ...] = ()
+    runs: Sequence[bytes] = ()  # `runs_of(items)`, if that has been worked out
 
     @staticmethod
     def open(body: Body, items: Sequence[bytes]) -> "Beside":
-        if (Items.of(items) != body.details[:2]) if isinstance(body.details, Listed) else items:
+        runs = runs_of(items)
+        if (len(items), merkle.root_of(runs)) != body.details[:2] if isinstance(body.details, Listed) else items:
             raise Mismatch("the changes are not the ones that the entry commits to")
-        return Beside.parse(body, items)
+        return Beside.parse(body, items, runs)
 
     @staticmethod
-    def parse(body: Body, items: Sequence[bytes]) -> "Beside":
+    def parse(body: Body, items: Sequence[bytes], runs: Sequence[bytes] = ()) -> "Beside":
         """For items that are known to be the entry's own."""
         if isinstance(body.details, Contradict):
             return Beside(targets=tuple(map(Target, body.details)))
@@ -87,11 +92,11 @@ class Beside(NamedTuple):
         if body.kind != "write":
             targets = tuple(Target.parse(item, body.kind) for item in items)
             codec.ascending([target.version for target in targets], "the list of targets", _limits.ITEMS)
-            return Beside(tuple(items), targets=targets)
+            return Beside(tuple(items), (), targets, runs)
         changes = tuple(map(Change.parse, items))
-        if len({change.key for change in changes}) != len(changes):
+        if len(changes) > 1 and len({change.key for change in changes}) != len(changes):
             raise BadInput("a write may change each key only once")
-        return Beside(tuple(items), changes)
+        return Beside(tuple(items), changes, (), runs)
 
 
 class Record(NamedTuple):
@@ -99,6 +104,14 @@ class Record(NamedTuple):
 
     entry: Entry
     beside: Beside
+
+
+def runs_of(items: Sequence[bytes]) -> list[bytes]:
+    """The root of each run of items. A log keeps them, so that proving one item does not hash them all."""
+    row = merkle.leaf_hashes(items)
+    for _ in range(RUN_LEVEL if len(row) > 1 else 0):
+        row = merkle.row_above(row)
+    return row
 
 
 def check_items_size(items: Sequence[bytes]) -> None:

@@ -45,7 +45,7 @@ class Replay:
 
     def index(self, record: Record) -> None:
         entry = record.entry
-        for change, fact in list(facts_of(record, self)):
+        for change, fact in facts_of(record, self):
             self._facts[change.key][entry.place] = fact
             for parent in change.derived_from:
                 self._children[parent].append(fact.ref)

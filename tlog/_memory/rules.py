@@ -21,7 +21,7 @@ READS_ITEMS = frozenset(
 )
 _OVERTAKEN_BY = {"rule": ("rule", "end-rule"), "grant": ("revoke",)}  # these give power, and name no key or version
 _OWN_OR_ADMIN = ("retract", "extend")
-_ROLES = {  # any other kind needs admin
+_ROLES = {  # one role, or either of two; any other kind needs admin
     **dict.fromkeys(("write", "contradict"), ("write",)),
     **dict.fromkeys(_OWN_OR_ADMIN, ("write", "admin")),
     **dict.fromkeys(("hide", "erase", "close"), ("forget",)),
@@ -52,7 +52,11 @@ def read_entry(index: int, leaf: bytes, history: History) -> Entry:
 
 def check_signature(body: Body, signature: bytes, origin: str) -> None:
     if not is_signed(body, signature, origin):
-        raise Broken("signature", f"the signature of {body.writer!r} is wrong, or is for another log than {origin}")
+        raise forgery(body, origin)
+
+
+def forgery(body: Body, origin: str) -> Broken:
+    return Broken("signature", f"the signature of {body.writer!r} is wrong, or is for another log than {origin}")
 
 
 def read_record(entry: Entry, items: Sequence[bytes]) -> Record:
@@ -66,7 +70,7 @@ def read_record(entry: Entry, items: Sequence[bytes]) -> Record:
 
 def check(record: Record, history: History) -> None:
     """The rules that depend on an entry's place. `history` holds exactly the entries before it."""
-    for rule in RULES.values():
+    for rule in _FOR_WRITES if record.entry.body.kind == "write" else RULES.values():
         rule(record, history)
 
 
@@ -113,7 +117,7 @@ def check_grant(body: Body, grant: Grant | None) -> Grant:
     if grant is None or (grant.name, grant.public_key) != (body.writer, body.public_key):
         raise Broken("grant", f"entry {body.grant} is not a grant to {body.writer!r} with this key")
     roles = _ROLES.get(body.kind, ("admin",))
-    if not any(role in grant.roles for role in roles):
+    if roles[0] not in grant.roles and roles[-1] not in grant.roles:
         raise Broken("grant", f"a {body.kind} needs the role {roles[0]}, which {body.writer!r} does not hold")
     return grant
 
@@ -130,7 +134,7 @@ def _revoked(record: Record, history: History) -> None:
 
 def _references(record: Record, history: History) -> None:
     entry = record.entry
-    named = [target.version for target in record.beside.targets]
+    named = [target.version for target in record.beside.targets] if record.beside.targets else []
     for change in record.beside.changes:
         if change.basis > entry.body.seen_size:
             raise Broken("references", f"the basis of {change.key!r} is beyond the head that its writer has seen")
@@ -142,7 +146,7 @@ def _references(record: Record, history: History) -> None:
 
 def _scope(record: Record, history: History) -> None:
     body, grant = record.entry.body, _grant_of(record.entry, history)
-    if grant is None or "admin" in grant.roles:
+    if grant is None or "admin" in grant.roles or (body.kind == "write" and not grant.prefixes):
         return
     keys = [change.key for change in record.beside.changes]
     if isinstance(body.details, Close):
@@ -216,7 +220,7 @@ def _rotation(record: Record, history: History) -> None:
             raise Broken("rotation", "the log has used the new key before")
 
 
-RULES: dict[str, Callable[[Record, History], None]] = {
+_FOR_ANY_KIND: dict[str, Callable[[Record, History], None]] = {
     "genesis": _genesis,
     "duplicate": _duplicate,
     "seen": _seen,
@@ -227,6 +231,9 @@ RULES: dict[str, Callable[[Record, History], None]] = {
     "scope": _scope,
     "interval": _interval,
     "held-back": _held_back,
+}
+_FOR_WRITES = tuple(_FOR_ANY_KIND.values())
+RULES = _FOR_ANY_KIND | {  # each of the rest concerns one or two kinds, and none a write
     "regrant": _regrant,
     "revoke": _revoke,
     "last-admin": _last_admin,

@@ -1,6 +1,9 @@
 """What a writer sends: a signed body, its items, and each change's content."""
 
+from itertools import pairwise
 from typing import NamedTuple
+
+import msgpack
 
 from tlog import _limits
 from tlog._errors import BadInput
@@ -9,6 +12,8 @@ from tlog._memory.content import Content
 from tlog._memory.entries import FORMAT, Body, Entry, Reasoned
 from tlog._memory.items import Beside, read_items
 from tlog._standards import ed25519
+
+_INCOMPLETE = "each change needs its salt, opening and value, and so does a reason"
 
 
 class Submission(NamedTuple):
@@ -34,19 +39,45 @@ class Submission(NamedTuple):
             tuple(map(Content.read, codec.array(contents, "the contents"))),
         )
 
+    @property
+    def is_inquiry(self) -> bool:
+        """A write without its contents can only ask whether it is in the log."""
+        return not self.contents and self.body.kind == "write"
+
     def open(self) -> Beside:
         """Check the items against the body, and the contents against the items."""
         beside = Beside.open(self.body, self.items)
-        details = self.body.details
+        if self.is_inquiry:
+            return beside
+        details, size = self.body.details, 0
         wanted = 1 if isinstance(details, Reasoned) else len(beside.changes)
-        if len(self.contents) != wanted or any(content.value is None for content in self.contents):
-            raise BadInput("each change needs its salt, opening and value, and so does a reason")
-        check_content_size(sum(len(content.opening) + len(content.value or b"") for content in self.contents))
+        if len(self.contents) != wanted:
+            raise BadInput(_INCOMPLETE)
+        for _, opening, value in self.contents:
+            if value is None:
+                raise BadInput(_INCOMPLETE)
+            size += len(opening) + len(value)
+        check_content_size(size)
         if isinstance(details, Reasoned):
             self.contents[0].open_reason(details.reason)
         for content, change in zip(self.contents, beside.changes, strict=False):
             content.open(change)
         return beside
+
+
+def split_submissions(data: bytes) -> list[bytes]:
+    """Submissions that follow one another. None is parsed yet."""
+    unpacker, ends = msgpack.Unpacker(), [0]
+    unpacker.feed(data)
+    try:
+        while ends[-1] < len(data) and len(ends) <= _limits.MANY_ENTRIES:
+            unpacker.skip()
+            ends.append(unpacker.tell())
+    except (ValueError, msgpack.UnpackException):
+        raise BadInput(f"entry {len(ends)} of the request is cut short, or is not msgpack") from None
+    if ends[-1] < len(data):
+        raise BadInput(f"a request has at most {_limits.MANY_ENTRIES:,} entries", code="too-large")
+    return [data[start:end] for start, end in pairwise(ends)]
 
 
 def check_content_size(size: int) -> None:

@@ -1,11 +1,12 @@
 """Requests and replies between a client and a log or a monitor. See `spec/http.md`. Nothing here checks a proof."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tlog import _limits
-from tlog._errors import BadInput
+from tlog._errors import BadInput, Error
 from tlog._memory import codec, times
 from tlog._memory.content import from_json
 from tlog._memory.names import Ref
@@ -113,6 +114,32 @@ class Appended(NamedTuple):
             Proofs.read(grants),
             tuple((codec.integer(position, "a position"), Ref.read(ref)) for position, ref in pairs),
         )
+
+
+class Landed(NamedTuple):
+    """A reply to an append, not yet encoded. Those of one commit share their parts."""
+
+    note: bytes
+    link: Link | None
+    appended: Appended
+
+    def encode(self) -> bytes:
+        return Reply(self.note, self.link, self.appended.wire()).encode()
+
+
+def encode_many(outcomes: Sequence[Landed | Error], status_of: Callable[[Error], int]) -> bytes:
+    """The reply to several entries that were offered together, and so are under one head."""
+    grants = Proofs({}, {}, {})
+    results: list[object] = []
+    for outcome in outcomes:
+        if isinstance(outcome, Error):
+            results.append((status_of(outcome), outcome.code, str(outcome)))
+        else:
+            index, logged_at, path, own, beside = outcome.appended
+            grants.entries.update(own.entries)
+            results.append((index, logged_at, path, beside))
+    note, link, _ = next((outcome for outcome in outcomes if isinstance(outcome, Landed)), (None, None, None))
+    return Reply(note, link, (grants.wire(), results)).encode()
 
 
 class Countersign(NamedTuple):

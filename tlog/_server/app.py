@@ -72,6 +72,7 @@ def log_app(
     Gauge("tlog_entries", "Entries committed.", registry=registry).set_function(size)
     app = new_app(health, registry)
     app.router.add_post("/v1/append", appends.handle)
+    app.router.add_post("/v1/append-many", appends.handle_many)
     app.router.add_post("/v1/show", safety.show)
     app.router.add_get("/status", status)
     add_read_routes(app, engine, Gate(engine.origin, urls), public=public)

@@ -24,7 +24,7 @@ from tlog._errors import BadInput, Conflict, Error, NotFound, NotPermitted, Unav
 from tlog._service.logs import start_logging
 from tlog._service.options import Settings
 from tlog._service.room import Lane
-from tlog._system import files, heap
+from tlog._system import files, runtime
 
 NO_STORE = {"Cache-Control": "no-store"}
 IMMUTABLE = {"Cache-Control": "public, max-age=31536000, immutable"}
@@ -188,7 +188,7 @@ def serve(app: web.Application, settings: Settings, path: str = "") -> None:
     """
     start_logging(json_logs=settings.json_logs)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    heap.return_large_blocks()
+    runtime.tune()
     tls = _tls_context(settings)
     try:
         from uvloop import new_event_loop

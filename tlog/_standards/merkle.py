@@ -22,6 +22,10 @@ def leaf_hash(leaf: bytes) -> bytes:
     return sha256(b"\x00" + leaf).digest()
 
 
+def leaf_hashes(leaves: Iterable[bytes]) -> list[bytes]:
+    return [sha256(b"\x00" + leaf).digest() for leaf in leaves]
+
+
 def node_hash(left: bytes, right: bytes) -> bytes:
     """HASH(0x01 || left || right)."""
     return sha256(b"\x01" + left + right).digest()
@@ -32,10 +36,15 @@ def parent_row(row: Sequence[bytes]) -> list[bytes]:
     return [sha256(b"\x01" + row[i] + row[i + 1]).digest() for i in range(0, len(row) - 1, 2)]
 
 
+def row_above(row: Sequence[bytes]) -> list[bytes]:
+    """`parent_row`, and a last node that has no sibling."""
+    return [*parent_row(row), row[-1]] if len(row) & 1 else parent_row(row)
+
+
 def root_of(hashes: Sequence[bytes]) -> bytes:
     """The root over a list of leaf hashes."""
     while len(hashes) > 1:
-        hashes = [*parent_row(hashes), hashes[-1]] if len(hashes) & 1 else parent_row(hashes)
+        hashes = row_above(hashes)
     return hashes[0] if hashes else EMPTY_ROOT
 
 
@@ -88,6 +97,25 @@ class Tree:
         if not 0 <= index < size:
             raise BadInput(f"a tree of size {size} has no entry {index}")
         return self._path(0, index, size)
+
+    def prove_inclusions(self, indexes: Iterable[int], size: int) -> dict[int, bytes]:
+        """Each entry's proof, with its hashes joined. Entries share the part above the node where they meet."""
+        rows = [set(indexes)]
+        if rows[0] and not 0 <= min(rows[0]) <= max(rows[0]) < size:
+            raise BadInput(f"a tree of size {size} does not have all those entries")
+        while len(rows) <= (size - 1).bit_length():
+            rows.append({index >> 1 for index in rows[-1]})
+        paths, read = dict.fromkeys(rows.pop(), b""), self._read
+        for level in reversed(range(len(rows))):
+            above, paths, whole = paths, {}, size >> level
+            for index in rows[level]:
+                if (sibling := index ^ 1) < whole:
+                    paths[index] = read(level, sibling) + above[index >> 1]
+                elif sibling << level < size:
+                    paths[index] = self._subtree(sibling << level, size) + above[index >> 1]
+                else:
+                    paths[index] = above[index >> 1]
+        return paths
 
     def prove_consistency(self, old: int, new: int) -> list[bytes]:
         """PROOF(old, D[0:new]), section 2.1.4.1: the path of the old tree's last node, and that node."""

@@ -21,9 +21,10 @@ class Rows(Protocol):
 
 
 class Sql(Protocol):
-    """A connection. It takes the SQL that both databases share, with `?` for each binding and SQLite's `INDEXED BY`.
+    """A connection. It takes the SQL that both databases share, with `?` for each binding.
 
-    Integers have 64 bits, text compares by its UTF-8 bytes, and an `ORDER BY` must leave no ties.
+    SQLite's `INDEXED BY` and `OR FAIL` are allowed. Integers have 64 bits, text compares by its UTF-8 bytes, and an
+    `ORDER BY` with no `LIMIT` must leave no ties.
     """
 
     def execute(self, sql: str, bindings: Sequence[Any] = ..., /) -> Rows: ...

@@ -30,6 +30,7 @@ class Database:
         self.backend: Backend[Any] = SQLite(place, tables) if isinstance(place, Path) else place
         self.path, self.origin = self.backend.path, origin
         self._idle: list[Store] = []
+        self._writer: Store | None = None  # the last to write, whose caches the next write needs
         self._lent = 0
         self._closed = False
         self._pool = threading.Condition()
@@ -39,7 +40,7 @@ class Database:
     def read(self) -> Iterator[Store]:
         store = self._borrow()
         try:
-            with self.backend.transaction(store.db, write=False):
+            with self.backend.transaction(store.db.connection, write=False):
                 store.catch_up()
                 yield store
         finally:
@@ -47,11 +48,13 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Store]:
-        store, committed = self._borrow(), False
+        store, committed = self._borrow(writing=True), False
         try:
-            with self.backend.transaction(store.db, write=True):
+            with self.backend.transaction(store.db.connection, write=True):
                 store.catch_up()
+                self._writer = store
                 yield store
+                store.settle()
             committed = True
         finally:
             self._give_back(store, sound=committed)
@@ -73,7 +76,7 @@ class Database:
                 return
             store = self._borrow()
             try:
-                self.backend.purge(store.db, seconds)
+                self.backend.purge(store.db.connection, seconds)
             finally:
                 self._give_back(store, sound=True)
             with self.write() as store:
@@ -90,14 +93,15 @@ class Database:
             newest: int | None = store.db.execute("SELECT max(idx) FROM unscrubbed").get
         return newest
 
-    def _borrow(self) -> Store:
+    def _borrow(self, *, writing: bool = False) -> Store:
         """A new connection gets a new store: it may lead to another copy of the database, where no cache holds."""
         with self._pool:
             if self._closed:
                 raise BadInput("the log is closed")
             self._lent += 1
             while self._idle:
-                if self.backend.reusable((store := self._idle.pop()).db):  # the last one back has the warmest cache
+                store = self._idle.pop(0 if writing else -1)  # for a read, the last one back has the warmest cache
+                if self.backend.reusable(store.db.connection):
                     return store
                 store.db.close(force=True)
         try:
@@ -108,8 +112,8 @@ class Database:
 
     def _give_back(self, store: Store | None, *, sound: bool) -> None:
         with self._pool:
-            if store and sound and not self._closed and self.backend.reusable(store.db):
-                self._idle.append(store)
+            if store and sound and not self._closed and self.backend.reusable(store.db.connection):
+                self._idle.insert(0 if store is self._writer else len(self._idle), store)
             elif store:
                 store.db.close(force=True)
             self._lent -= 1

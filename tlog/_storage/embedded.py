@@ -9,6 +9,9 @@ import apsw
 from tlog._storage import schema, sqlite
 from tlog._system import files
 
+_CACHE_KIB = 8_192
+_SPILL_PAGES = 8_192  # a large commit writes each page once, unless it changes more than these
+
 
 class SQLite:
     """With `tables`, it makes the file if it is not there."""
@@ -22,6 +25,8 @@ class SQLite:
             self.path, application_id=schema.APPLICATION_ID, version=schema.VERSION, schema=self._tables
         )
         db.pragma("secure_delete", True)  # from the first write on, or moving a row would leave a copy behind
+        db.pragma("cache_size", -_CACHE_KIB)
+        db.pragma("cache_spill", _SPILL_PAGES)
         # A process that died between writing a commit and syncing it leaves a head that is visible but not durable.
         self._sync_wal()
         return db

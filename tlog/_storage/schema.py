@@ -11,21 +11,36 @@ from tlog._memory.names import Ref
 APPLICATION_ID = int.from_bytes(b"tlog")
 VERSION = 1
 
-IS_AUTHORITY = f"kind IN {AUTHORITY_KINDS}"
-IS_MARKING = f"kind IN {MARKING_KINDS}"
+AUTHORITY, MARKING, CONTRADICTION = 1, 2, 3  # the families of entry that are looked for; any other is in family 0
+FAMILIES = (
+    dict.fromkeys(AUTHORITY_KINDS, AUTHORITY) | dict.fromkeys(MARKING_KINDS, MARKING) | {"contradict": CONTRADICTION}
+)
+
+
+def _tiered(name: str, columns: str) -> str:
+    """See `tiers`."""
+    return f"""CREATE TABLE recent_{name} ({columns}) WITHOUT ROWID;
+CREATE TABLE older_{name} ({columns}) WITHOUT ROWID;
+CREATE VIEW {name} AS SELECT * FROM older_{name} UNION ALL SELECT * FROM recent_{name};"""
+
+
+_VERSIONS = """
+    key TEXT, idx INTEGER, position INTEGER NOT NULL, writer TEXT NOT NULL, deleted INTEGER NOT NULL,
+    basis INTEGER NOT NULL, valid_from INTEGER NOT NULL, valid_to INTEGER, contributors TEXT NOT NULL,
+    PRIMARY KEY (key, idx)
+"""
 
 SCHEMA = f"""
 -- `nodes` holds the tree's nodes that end at this entry, from level 0 up, so that the tree only ever grows at the
 -- last page. `item_nodes` holds level 4 of a long list's own tree. The short columns come first: they stay in the page.
 CREATE TABLE entries (
-    idx INTEGER PRIMARY KEY, nodes BLOB NOT NULL, logged_at INTEGER NOT NULL, kind TEXT NOT NULL, writer TEXT NOT NULL,
-    signed_at INTEGER NOT NULL, leaf BLOB NOT NULL, item_nodes BLOB, items BLOB NOT NULL
+    idx INTEGER PRIMARY KEY, nodes BLOB NOT NULL, logged_at INTEGER NOT NULL, family INTEGER NOT NULL,
+    writer TEXT NOT NULL, signed_at INTEGER NOT NULL, leaf BLOB NOT NULL, item_nodes BLOB, items BLOB NOT NULL
 );
-CREATE INDEX by_writer ON entries (writer, signed_at);
-CREATE INDEX authority ON entries (idx) WHERE {IS_AUTHORITY};
-CREATE INDEX markings ON entries (idx) WHERE {IS_MARKING};
-CREATE INDEX contradictions ON entries (idx) WHERE kind = 'contradict';
-CREATE TABLE leaf_hashes (start INTEGER, idx INTEGER, PRIMARY KEY (start, idx)) WITHOUT ROWID;
+-- Not by writer first: in order of time, the entries of a commit share a page.
+CREATE INDEX by_signing ON entries (signed_at);
+CREATE INDEX by_family ON entries (family, idx) WHERE family > 0;
+{_tiered("leaf_hashes", "start INTEGER, idx INTEGER, PRIMARY KEY (start, idx)")}
 
 -- The reason for a decision or a hold is at position 0 of its entry. An erased row has empty columns.
 CREATE TABLE contents (id INTEGER PRIMARY KEY, salt BLOB NOT NULL, opening BLOB NOT NULL, value BLOB NOT NULL);
@@ -37,11 +52,8 @@ CREATE TABLE heads (name TEXT PRIMARY KEY, size INTEGER NOT NULL, note BLOB NOT 
 -- The last cosigned head of each second: cosignatures tell time no finer than that.
 CREATE TABLE sightings (size INTEGER PRIMARY KEY, seconds INTEGER NOT NULL, note BLOB NOT NULL);
 
-CREATE TABLE versions (
-    key TEXT, idx INTEGER, position INTEGER NOT NULL, writer TEXT NOT NULL, deleted INTEGER NOT NULL,
-    basis INTEGER NOT NULL, valid_from INTEGER NOT NULL, valid_to INTEGER, contributors TEXT NOT NULL,
-    PRIMARY KEY (key, idx)
-) WITHOUT ROWID;
+{_tiered("versions", _VERSIONS)}
+CREATE TABLE authors (key TEXT, writer TEXT, PRIMARY KEY (key, writer)) WITHOUT ROWID;
 CREATE TABLE spans (
     key TEXT, level INTEGER, last INTEGER, first INTEGER NOT NULL, min_from INTEGER NOT NULL, max_from INTEGER NOT NULL,
     max_to INTEGER NOT NULL, max_basis INTEGER NOT NULL, writers TEXT NOT NULL,

@@ -28,7 +28,7 @@ def connect(path: Path, *, application_id: int, version: int, schema: str | None
         _create(path, f"PRAGMA application_id={application_id}; PRAGMA user_version={version}; {schema}")
     with ExitStack() as on_failure:
         try:
-            db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
+            db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
             on_failure.callback(db.close)
             db.set_busy_timeout(_BUSY_MILLISECONDS)
             db.execute(_DURABLE).fetchall()

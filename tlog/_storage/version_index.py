@@ -8,36 +8,75 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from tlog._memory.history import Fact, Span
+from tlog._memory.items import Change
 from tlog._memory.times import NEVER
-from tlog._storage.backend import Sql
+from tlog._storage.buffered import Buffered, Into, in_runs
+from tlog._storage.tiers import Tiers
 
 FAN_OUT = 16
 
-_FACT = (
-    f"SELECT idx, position, writer, deleted, basis, valid_from, coalesce(valid_to, {NEVER}), contributors FROM versions"
-)
-_FACTS = _FACT + " WHERE key = ? AND idx >= ? AND idx < ? ORDER BY idx"
+_VERSIONS, _AUTHORS = Into("recent_versions", 9), Into("authors", 2, "ON CONFLICT DO NOTHING")
+_FACTS = f"""SELECT idx, position, writer, deleted, basis, valid_from, coalesce(valid_to, {NEVER}), contributors
+    FROM versions WHERE key = ? AND idx >= ? AND idx < ? ORDER BY idx"""
 _SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers FROM spans
     WHERE key = ? AND level = ? AND last >= ? AND last < ? ORDER BY last DESC"""
+_LOOSE = """(SELECT count(*) FROM {}_versions WHERE key = column1
+    AND idx > (SELECT coalesce(max(last), 0) FROM spans WHERE key = column1 AND level = 1))"""
+_DUE = f"{_LOOSE.format('older')} + {_LOOSE.format('recent')} >= ?"
 
 
 class VersionIndex:
-    def __init__(self, db: Sql) -> None:
+    def __init__(self, db: Buffered) -> None:
         self._db = db
+        self._tiers = Tiers(db, "versions", "key", "")
+        self.unsettled = 0
+        self._sampled: list[tuple[str, int]] = []
         # What lies below a size that has been reached never changes, and one answer walks a key up to three times.
         self._top = lru_cache(16)(self._read_top)
         self._facts = lru_cache(16)(self._read_facts)
         self._spans = lru_cache(256)(self._read_spans)
 
-    def add(self, keyed: Sequence[tuple[str, Fact]]) -> None:
-        self._db.executemany(
-            f"INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, {NEVER}), ?)",
-            [(key, *fact) for key, fact in keyed],
-        )
-        for key, fact in keyed:
+    def add(self, facts: Sequence[tuple[Change, Fact]]) -> None:
+        versions, authors = self._db.waiting[_VERSIONS], self._db.waiting[_AUTHORS]
+        for change, (entry, position, writer, deleted, basis, start, end, contributors) in facts:
+            key = change.key
+            versions += (
+                key,
+                entry,
+                position,
+                writer,
+                deleted,
+                basis,
+                start,
+                None if end == NEVER else end,
+                contributors,
+            )
+            authors += (key, writer)
             # Counting a key's versions on every write would cost more than the write; a scattered few do it.
-            if (fact.entry * 0x9E3779B1 + fact.position * 0x85EBCA6B >> 13) % FAN_OUT < 2:
-                self._summarise(key, fact.entry + 1)
+            if not (entry * 40_503 + position * 25_033 >> 9) % FAN_OUT:
+                self._sampled.append((key, entry + 1))
+        self.unsettled += len(facts)
+
+    def settle(self) -> None:
+        """Do what `add` has put off. The spans come out the same whenever this is called."""
+        due: set[str] = set()
+        for marks, keys in in_runs(sorted({key for key, _ in self._sampled})):
+            query = f"SELECT column1 FROM (VALUES {marks}) AS sampled WHERE {_DUE}"
+            due.update(key for (key,) in self._db.execute(query, (*keys, FAN_OUT)))
+        for key, end in self._sampled:
+            if key in due:
+                self._summarise(key, end)
+        self._tiers.grew(self.unsettled)
+        self.unsettled, self._sampled = 0, []
+
+    def shared(self, keys: Sequence[str]) -> set[str]:
+        """Those of the keys that more than one writer has changed."""
+        found: set[str] = set()
+        for marks, some in in_runs(keys):
+            query = f"""SELECT column1 FROM (VALUES {marks}) AS asked
+                WHERE EXISTS (SELECT 1 FROM authors WHERE key = column1 LIMIT 1 OFFSET 1)"""
+            found.update(key for (key,) in self._db.execute(query, some))
+        return found
 
     def fact(self, key: str, index: int) -> Fact | None:
         return next(self.oldest_first(key, index, index + 1), None)
@@ -50,7 +89,7 @@ class VersionIndex:
         return self._walk(key, self._top(key, size), 0, size, skip)
 
     def next_key(self, key: str) -> str | None:
-        found: str | None = self._db.execute("SELECT min(key) FROM versions WHERE key > ?", (key,)).get
+        found: str | None = self._db.execute("SELECT min(key) FROM authors WHERE key > ?", (key,)).get
         return found
 
     def _walk(self, key: str, level: int, start: int, end: int, skip: Callable[[Span], bool]) -> Iterator[Fact]:

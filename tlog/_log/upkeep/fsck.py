@@ -70,7 +70,7 @@ def _check(db: Sql, rebuilt: Database, policy: Policy, found: Findings, progress
             if where := table.first_difference(db, right.db):
                 found.add(table.name, f"the index {table.name} is wrong, first at {where}", derived=True)
                 if repair:
-                    db.execute(f"DELETE FROM {table.name}")
+                    table.clear(db)
                     table.copy(right.db, db)
         _check_values(db, right, found, repair=repair)
         found.repaired = repair and any(finding.derived for finding in found.damage)

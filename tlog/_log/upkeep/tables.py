@@ -15,6 +15,7 @@ class Table(NamedTuple):
     key: str
     rest: str = ""
     batch: int = 1_000  # rows held at once
+    tiered: bool = False  # a view of two tables: see `tlog._storage.tiers`
 
     @property
     def columns(self) -> list[str]:
@@ -28,10 +29,15 @@ class Table(NamedTuple):
             yield from page
             page = list(db.execute(f"{select} WHERE ({key}) > ({', '.join('?' * width)}) {order}", page[-1][:width]))
 
+    def clear(self, db: Sql) -> None:
+        for name in (f"older_{self.name}", f"recent_{self.name}") if self.tiered else (self.name,):
+            db.execute(f"DELETE FROM {name}")
+
     def copy(self, source: Sql, target: Sql, copied: Callable[[int], None] = lambda rows: None) -> None:
         marks, rows = ", ".join("?" * len(self.columns)), self.rows(source)
+        name = f"older_{self.name}" if self.tiered else self.name
         while batch := list(islice(rows, self.batch)):
-            target.executemany(f"INSERT INTO {self.name} ({', '.join(self.columns)}) VALUES ({marks})", batch)
+            target.executemany(f"INSERT INTO {name} ({', '.join(self.columns)}) VALUES ({marks})", batch)
             copied(len(batch))
 
     def first_difference(self, found: Sql, derived: Sql) -> str | None:
@@ -57,10 +63,11 @@ def copy_all(tables: Sequence[Table], source: Sql, target: Sql, progress: Progre
 
 
 # What each row of `entries` derives from its leaf and its items
-ENTRY_COLUMNS = Table("entries", "idx", "nodes logged_at kind writer signed_at item_nodes", 256)
+ENTRY_COLUMNS = Table("entries", "idx", "nodes logged_at family writer signed_at item_nodes", 256)
 INDEXES = (
-    Table("leaf_hashes", "start idx"),
-    Table("versions", "key idx", "position writer deleted basis valid_from valid_to contributors"),
+    Table("leaf_hashes", "start idx", tiered=True),
+    Table("versions", "key idx", "position writer deleted basis valid_from valid_to contributors", tiered=True),
+    Table("authors", "key writer"),
     Table("spans", "key level last", "first min_from max_from max_to max_basis writers"),
     Table("derivations", "parent child"),
     Table("marks", "id idx", "position kind valid_to"),

@@ -27,7 +27,7 @@ def _translate(sql: str) -> tuple[bytes, bool]:
     if paged := bool(_LONG.fullmatch(sql)) and " LIMIT " not in sql:
         sql += " LIMIT ? OFFSET ?"
     numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r" INDEXED BY \w+", "", sql)).encode(), paged
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r" INDEXED BY \w+| OR FAIL", "", sql)).encode(), paged
 
 
 class Rows:

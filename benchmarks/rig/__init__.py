@@ -1,0 +1,1 @@
+"""What the benchmarks share: servers, a log with a history, load, and clocks."""

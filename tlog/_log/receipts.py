@@ -1,0 +1,48 @@
+"""What the writers of one commit get back: their proofs, and a warning of each conflict."""
+
+from collections.abc import Sequence, Set
+
+from tlog._log.reader import link_from
+from tlog._memory import state, wire
+from tlog._memory.items import Record
+from tlog._memory.names import Ref
+from tlog._memory.proofs import Proofs
+from tlog._storage.store import Store, StoredHead
+
+_NEIGHBOURS = 16
+
+
+def receipts(store: Store, head: StoredHead, records: Sequence[Record]) -> list[wire.Landed]:
+    bodies = [record.entry.body for record in records]
+    chains = {grant: _chain(store, grant) for grant in {body.grant for body in bodies}}
+    wanted = [*(record.entry.place for record in records), *(index for chain in chains.values() for index in chain)]
+    paths = store.tree.prove_inclusions(wanted, head.size)
+    grants = {
+        grant: Proofs({index: (store.grant_leaf(index), paths[index]) for index in chain}, {}, {})
+        for grant, chain in chains.items()
+    }
+    links = {seen: link_from(store, seen, head.size) for seen in {body.seen_size for body in bodies}}
+    shared = store.shared([change.key for record in records for change in record.beside.changes])
+    replies = []
+    for record in records:
+        index, logged_at, body, _ = record.entry
+        appended = wire.Appended(index, logged_at, paths[index], grants[body.grant], _beside(store, record, shared))
+        replies.append(wire.Landed(head.note, links[body.seen_size], appended))
+    return replies
+
+
+def _chain(store: Store, grant: int) -> list[int]:
+    chain = [grant]
+    while chain[-1]:
+        chain.append(store.entry(chain[-1]).body.grant)
+    return chain
+
+
+def _beside(store: Store, record: Record, shared: Set[str]) -> tuple[tuple[int, Ref], ...]:
+    found: list[tuple[int, Ref]] = []
+    for position, change in enumerate(record.beside.changes):
+        if change.basis or change.key in shared:  # or else it supersedes every version of its key
+            live = state.live(store, change.key, record.entry.place + 1, change.interval(record.entry.logged_at)[0])
+            others = [fact for fact in live[:-1] if not fact.deleted or (fact.basis and change.basis)]
+            found += [(position, fact.ref) for fact in others[-_NEIGHBOURS:]]
+    return tuple(found)

@@ -1,0 +1,153 @@
+"""The table of entries, and the tree over them."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+from tlog._errors import BadInput, VerificationFailed
+from tlog._memory.entries import Body, Entry
+from tlog._memory.items import RUN, RUN_LEVEL, Record, pack_items, runs_of, unpack_items
+from tlog._standards import merkle
+from tlog._storage.backend import Sql
+from tlog._storage.buffered import Buffered, Into
+from tlog._storage.schema import FAMILIES
+from tlog._storage.tiers import Tiers
+
+T = TypeVar("T")
+
+_ENTRIES, _LEAF_HASHES = Into("entries", 9), Into("recent_leaf_hashes", 2)
+_FRESH_ENTRIES = 8_192
+
+
+class Entries:
+    """Its caches hold only what never changes once committed, so it must be thrown away if a write rolls back."""
+
+    def __init__(self, connection: Sql, origin: str) -> None:
+        self.db = Buffered(connection)
+        self.origin = origin
+        self.size = 0
+        self.node = lru_cache(16_384)(self._node)
+        self.entry = lru_cache(1_024)(self._entry)
+        self.items = lru_cache(4)(self._items)
+        self.logged_at = lru_cache(8_192)(self._logged_at)
+        self.tree = merkle.Tree(self.node)
+        self._frontier = merkle.Frontier()
+        self._leaf_hashes = Tiers(self.db, "leaf_hashes", "start", -1 << 48)
+        self._fresh: dict[int, tuple[int, list[bytes]]] = {}  # `logged_at` and the nodes of the last ones added here
+        # No entry was signed later than the horizon, except by the writers listed. It holds while the size is `_timed`.
+        self._timed, self._horizon, self._newest = -1, 0, dict[str, int]()
+
+    def root(self, size: int) -> bytes:
+        return self.tree.root(size)
+
+    def leaf(self, index: int) -> bytes:
+        return self._column("leaf", index, bytes)
+
+    def column(self, name: str, start: int, end: int) -> list[bytes]:
+        """The `leaf`, the `nodes` or the packed `items` of a run of entries."""
+        query = f"SELECT {name} FROM entries WHERE idx >= ? AND idx < ? ORDER BY idx"
+        values = [value for (value,) in self.db.execute(query, (start, end)) if type(value) is bytes]
+        if len(values) < min(end, self.size) - start:
+            raise damaged(f"an entry from {start} to {end - 1} is missing")
+        return values
+
+    def leaf_hashes(self, start: int, end: int) -> bytes:
+        hashes = b"".join([nodes[: merkle.HASH_BYTES] for nodes in self.column("nodes", start, end)])
+        if len(hashes) != (end - start) * merkle.HASH_BYTES:
+            raise damaged(f"the hashes of an entry from {start} to {end - 1} are cut short")
+        return hashes
+
+    def find_leaf(self, digest: bytes) -> int | None:
+        found = self._indexes("SELECT idx FROM leaf_hashes WHERE start = ?", _start_of(digest))
+        return next((index for index in found if self.node(0, index) == digest), None)
+
+    def item_tree(self, index: int) -> merkle.Tree:
+        items = self.items(index)
+        if len(items) < RUN:
+            return merkle.Tree.over(merkle.leaf_hashes(items))
+        kept = merkle.split_hashes(self._column("item_nodes", index, bytes))
+
+        @lru_cache(None)
+        def read(level: int, number: int) -> bytes:
+            if level >= RUN_LEVEL:
+                return merkle.root_of(kept[number << level - RUN_LEVEL : number + 1 << level - RUN_LEVEL])
+            return merkle.root_of(merkle.leaf_hashes(items[number << level : number + 1 << level]))
+
+        return merkle.Tree(read)
+
+    def first_copy(self, body: Body) -> int | None:
+        if body.signed_at > self._last_signed(body.writer):
+            return None
+        query = "SELECT idx FROM entries WHERE signed_at = ? AND writer = ? ORDER BY idx"
+        found = self._indexes(query, body.signed_at, body.writer)
+        return next((index for index in found if self.entry(index).body == body), None)
+
+    def _last_signed(self, writer: str) -> int:
+        """No earlier than the writer's latest `signed_at`. Most entries are later, and so need no search."""
+        if self._timed != self.size:
+            self._horizon = self.db.execute("SELECT coalesce(max(signed_at), -1) FROM entries").get
+            self._timed, self._newest = self.size, {}
+        return self._newest.get(writer, self._horizon)
+
+    def _add_entry(self, record: Record) -> None:
+        entry, beside = record
+        index, logged_at, body, _ = entry
+        assert index == self.size
+        if self._frontier.size != index:
+            self._frontier = self.tree.frontier(index)
+        nodes = self._frontier.append(merkle.leaf_hash(leaf := entry.leaf()))
+        waiting, items, writer, signed_at = self.db.waiting, beside.items, body.writer, body.signed_at
+        item_nodes = b"".join((beside.runs or runs_of(items))[: len(items) // RUN]) if len(items) >= RUN else None
+        columns = (b"".join(nodes), logged_at, FAMILIES.get(body.kind, 0), writer, signed_at)
+        waiting[_ENTRIES] += (index, *columns, leaf, item_nodes, pack_items(items))
+        waiting[_LEAF_HASHES] += (_start_of(nodes[0]), index)
+        if len(self._fresh) >= _FRESH_ENTRIES:
+            self._fresh.clear()
+        self._fresh[index] = logged_at, nodes
+        if self._timed == index:
+            self._timed += 1
+            if signed_at > self._newest.get(writer, self._horizon):
+                self._newest[writer] = signed_at
+        self.size += 1
+
+    def _indexes(self, query: str, *bindings: str | int) -> list[int]:
+        return [index for (index,) in self.db.execute(query, bindings)]
+
+    def _node(self, level: int, number: int) -> bytes:
+        index = (number + 1 << level) - 1
+        if fresh := self._fresh.get(index):
+            return fresh[1][level]
+        nodes = self.db.execute("SELECT nodes FROM entries WHERE idx = ?", (index,)).get
+        if type(nodes) is not bytes or len(node := nodes[32 * level : 32 * level + 32]) != merkle.HASH_BYTES:
+            raise damaged(f"entry {index} is missing, or its hashes are cut short")
+        return node
+
+    def _entry(self, index: int) -> Entry:
+        if merkle.leaf_hash(leaf := self.leaf(index)) != self.node(0, index):  # a damaged grant must admit nobody
+            raise damaged(f"entry {index} does not match its hash")
+        try:
+            return Entry.parse(index, leaf)
+        except BadInput as error:
+            raise damaged(f"entry {index} cannot be read: {error}") from None
+
+    def _items(self, index: int) -> Sequence[bytes]:
+        try:
+            return unpack_items(self._column("items", index, bytes))
+        except BadInput as error:
+            raise damaged(f"the changes of entry {index} cannot be read: {error}") from None
+
+    def _logged_at(self, index: int) -> int:
+        return fresh[0] if (fresh := self._fresh.get(index)) else self._column("logged_at", index, int)
+
+    def _column(self, name: str, index: int, kind: type[T]) -> T:
+        if not isinstance(value := self.db.execute(f"SELECT {name} FROM entries WHERE idx = ?", (index,)).get, kind):
+            raise damaged(f"entry {index} is missing, or its column {name} cannot be read")
+        return value
+
+
+def damaged(how: str) -> VerificationFailed:
+    return VerificationFailed(f"the log's database is damaged: {how}", code="damaged")
+
+
+def _start_of(digest: bytes) -> int:
+    return int.from_bytes(digest[:6], signed=True)
