@@ -116,6 +116,7 @@ def _of_the_wire(log: tlog.Log, engine: Engine, seeds: Seeds) -> None:
         seeds["answer"].append(reply := engine.ask(ask, key.public))
         seeds["statement"].append(Note.parse(Answer.read(wire.Reply.parse(reply).body).note).text.encode())
     seeds["submission"] = [submission := log._writing._sign([draft_put("a", "b"), draft_delete("c")]).encode()]
+    seeds["submissions"] = [submission * 2]
     seeds["preview"], seeds["appended"] = [submission], [engine.append(submission)]
     seeds["token"] = [Token(key.public, log.origin, "http://127.0.0.1:1", 1).sign(key).encode()]
     seeds["countersign"] = [wire.Countersign(seeds["note"][0], b"a statement").encode()]

@@ -33,7 +33,7 @@ from tlog._memory.query import digest
 from tlog._memory.receipt import open_receipt
 from tlog._memory.replay import Replay
 from tlog._memory.statement import Statement
-from tlog._memory.submission import Submission
+from tlog._memory.submission import Submission, split_submissions
 from tlog._memory.token import Token
 from tlog._memory.words import terms_of, words_of
 from tlog._server.preview import signed_body
@@ -104,6 +104,7 @@ def targets(policy: Policy, receipt: bytes) -> dict[str, FuzzTarget]:
         "opening": _exact(Opening.parse, codec.pack),
         "history": lambda data: _history(data, origin),
         "submission": lambda data: _exact(Submission.parse, Submission.encode)(data).open(),
+        "submissions": _exact(split_submissions, b"".join),
         "preview": lambda data: signed_body(data, origin),
         "token": _text(Token.open),
         "query": lambda data: _stable(wire.Ask.parse(data), lambda ask: wire.Ask.parse(ask.encode())),

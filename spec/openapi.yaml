@@ -141,6 +141,20 @@ paths:
           description: "[head, link, [index, logged_at, path, grants, beside]]"
           content: {application/vnd.msgpack: {}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/append-many:
+    post:
+      operationId: appendMany
+      summary: Log several entries in one commit
+      description: Each entry is accepted or refused by itself.
+      requestBody:
+        required: true
+        description: Submissions, one straight after another
+        content: {application/vnd.msgpack: {}}
+      responses:
+        "200":
+          description: "[head, link, [grants, results]]"
+          content: {application/vnd.msgpack: {}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/query:
     post:
       operationId: query

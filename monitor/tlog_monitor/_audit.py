@@ -38,7 +38,7 @@ class Auditor:
         evidence not yet filed, resumes at the accused entry.
         """
         ahead, self._ahead = self._ahead.get((self.size, size)), {}
-        bundles = ahead.result() if ahead else self._fetcher.stretch(self.size, size)
+        bundles = ahead.result() if ahead else [self._fetcher.bundle(self.size, size)]
         if (last := bundles[-1]).whole and last.end < size:
             self._ahead[last.end, size] = self._pool.submit(self._fetcher.stretch, last.end, size)
         with self._mirror.write() as store:  # all is fetched, so a slow log holds up nothing else

@@ -27,13 +27,16 @@ class Fetcher:
         self.origin, self.checkers = origin, checkers
         self._source, self._view, self._advice = source, view, advice
 
+    def bundle(self, start: int, size: int) -> "Bundle":
+        tile = tile_at(0, start // WIDTH, size)
+        return Bundle(self, tile, start, self._view.hashes(0, tile.number))
+
     def stretch(self, start: int, size: int) -> list["Bundle"]:
         """One bundle or more, from `start` towards `size`. Only the last can fall short of its tile's end."""
         bundles: list[Bundle] = []
         room, deadline = _STRETCH_BYTES, time.monotonic() + _STRETCH_SECONDS
         while True:
-            tile = tile_at(0, start // WIDTH, size)
-            bundles.append(bundle := Bundle(self, tile, start, self._view.hashes(0, tile.number)))
+            bundles.append(bundle := self.bundle(start, size))
             start, room = bundle.end, room - bundle.weight
             if not bundle.whole or start == size or room <= 0 or time.monotonic() > deadline:
                 return bundles

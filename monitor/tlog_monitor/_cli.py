@@ -134,10 +134,12 @@ def audit(as_json: bool, **options: Any) -> int:
     Exits with 0 if all is well; 3 with proof of misbehaviour, or a wrong signature on the head; and 4 if the audit
     could not be finished, which proves nothing against the log.
     """
+    from tlog._system import runtime
     from tlog_monitor._monitor import Monitor
     from tlog_monitor._report import leave_conditions_to_the_report, report
 
     leave_conditions_to_the_report()
+    runtime.tune()
     try:
         with ExitStack() as resources:
             monitor = Monitor(_config(**options), resources)

@@ -134,7 +134,7 @@ def test_the_async_client(world):
             receipts = await asyncio.gather(*(log.put(f"k/{n}", n) for n in range(20)))
             async with log.batch() as batch:
                 batch.delete("k/0")
-            assert len({receipt.index for receipt in receipts}) == 20
+            assert len({receipt.ref for receipt in receipts}) == 20
             assert sorted(memory.value for memory in await log.ls()) == list(range(1, 20))
         with pytest.raises(tlog.BadInput, match="closed"):
             await log.get("k/1")

@@ -24,7 +24,7 @@ from tlog._memory.names import Ref
 from tlog._memory.query import Query
 from tlog._memory.replay import Replay
 from tlog._standards.note import Note
-from tlog._storage import version_index
+from tlog._storage import tiers, version_index
 from tlog._system import clock
 
 START = Clock().micros
@@ -60,6 +60,7 @@ class Histories(RuleBasedStateMachine):
 
     def set_up(self):
         small = [(version_index, "FAN_OUT", 2), (_limits, "PAGE_ROWS", 2), (_limits, "PAGE_SCAN", 3)]
+        small += [(tiers, "RECENT_ROWS", 3), (tiers, "SLICE_ROWS", 2)]
         for setting in [*small, (clock, "now", self.clock.now)]:
             self.stack.enter_context(patch.object(*setting))
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir=scratch.root())))

@@ -3,13 +3,15 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import tlog
 from tests.support.processes import Server, eventually
 from tests.support.scratch import on_disk  # noqa: F401
-from tlog._errors import NotPermitted
+from tlog._errors import BadInput, NotPermitted
+from tlog._log.engine import Engine
 from tlog._log.folder import Folder
 from tlog._log.sequencer import Candidate
 from tlog._memory import rules, wire
@@ -97,6 +99,25 @@ def test_in_one_commit_each_entry_is_judged_after_those_before_it(forge):
     outcomes = forge.engine.sequencer.commit([Candidate.open(entry.encode(), forge.origin) for entry in batch])
     assert isinstance(outcomes.pop(2), NotPermitted)
     assert [landing(outcome.encode()) for outcome in outcomes] == [(6, 9), (7, 9), (6, 9), (8, 9)]
+
+
+def test_a_copy_and_a_held_back_write_are_known_whichever_process_took_the_first(forge, using):
+    other = using(closing(Engine(forge.folder, forge.policy)))
+    held, newer = forge.write("k", by="bob"), forge.write("k", by="bob")
+    forge.offer(forge.write("warm"))
+    assert landing(other.append(newer.encode()))[0] == 7
+    assert forge.offer(newer) == 7
+    with pytest.raises(BadInput) as refusal:
+        forge.offer(held)
+    assert refusal.value.code == "held-back"
+
+
+def test_a_write_without_its_values_only_asks_whether_it_landed(forge):
+    write = forge.write("k", "l")
+    with pytest.raises(BadInput) as refusal:
+        forge.offer(write._replace(contents=()))
+    assert (refusal.value.code, forge.head().size) == ("not-logged", 6)
+    assert forge.offer(write) == forge.offer(write._replace(contents=())) == 6
 
 
 def test_a_resend_gets_the_first_copy_even_after_revocation_and_expiry(forge, monkeypatch):

@@ -14,10 +14,11 @@ from tests.memory.test_rules import verdict_on
 from tests.support.forge import BOBS, CASES, change
 from tlog._errors import Unavailable
 from tlog._log.sequencer import Candidate
+from tlog._log.upkeep.fsck import fsck
 from tlog._memory import rules, state, times
 from tlog._memory.names import MAX_INDEX, Ref
 from tlog._memory.replay import Replay
-from tlog._storage import version_index
+from tlog._storage import tiers, version_index
 from tlog._storage.postgresql import dialect
 
 KEEP_TABLES = True
@@ -106,6 +107,25 @@ def test_spans_change_no_answer(forge, monkeypatch):
         for size, valid in product((17, 30), range(0, 24, 2)):
             assert state.live(store, "k", size, valid) == state.live(scan, "k", size, valid)
             assert state.next_start(store, "k", size, valid) == state.next_start(scan, "k", size, valid)
+
+
+def test_rows_move_to_the_older_tier_and_no_answer_changes(forge, monkeypatch):
+    monkeypatch.setattr(tiers, "RECENT_ROWS", 8)
+    monkeypatch.setattr(tiers, "SLICE_ROWS", 4)
+    written = {f"k{n}": [] for n in range(7)}
+    for n in range(40):
+        keys = [f"k{n * 3 % 7}", f"k{(n * 3 + 1) % 7}"]
+        index = forge.offer(forge.write(*keys))
+        for key in keys:
+            written[key].append(index)
+    with forge.read() as store:
+        for name in ("versions", "leaf_hashes"):
+            assert 0 < store.db.execute(f"SELECT count(*) FROM recent_{name}").get < 8 + 4
+        for key, indexes in written.items():
+            assert [fact.entry for fact in store.oldest_first(key, 0, store.size)] == indexes
+            assert [fact.entry for fact in store.newest_first(key, store.size, lambda span: False)] == indexes[::-1]
+        assert [store.find_leaf(store.node(0, index)) for index in range(store.size)] == list(range(store.size))
+    assert not fsck(forge.folder).damage
 
 
 def test_a_read_is_one_snapshot(forge):

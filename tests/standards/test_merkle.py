@@ -149,3 +149,13 @@ def test_a_long_lived_tree_does_not_remember_every_size():
     roots = {tree.root(size) for size in range(2_000)}
     assert len(roots) == 2_000
     assert len(tree._ragged) <= merkle._RAGGED_KEPT
+
+
+def test_proofs_made_together_are_those_made_alone():
+    tree = merkle.Tree.over(merkle.leaf_hashes(b"%d" % n for n in range(40)))
+    for size in range(1, 41):
+        for indexes in (range(size), range(0, size, 7), [size - 1]):
+            alone = {index: b"".join(tree.prove_inclusion(index, size)) for index in indexes}
+            assert tree.prove_inclusions(indexes, size) == alone
+    with pytest.raises(BadInput):
+        tree.prove_inclusions([0, 40], 40)

@@ -180,9 +180,9 @@ class Forge:
                 store.append(record, getattr(forged, "contents", ()))
             else:
                 nodes = b"".join(store.tree.frontier(index).append(merkle.leaf_hash(leaf)))
-                columns = "idx, nodes, logged_at, kind, writer, signed_at, leaf, items"
+                columns = "idx, nodes, logged_at, family, writer, signed_at, leaf, items"
                 row = index, nodes, last, leaf, pack_items(items)
-                store.db.execute(f"INSERT INTO entries ({columns}) VALUES (?, ?, ?, 'junk', '', 0, ?, ?)", row)
+                store.db.execute(f"INSERT INTO entries ({columns}) VALUES (?, ?, ?, 0, '', 0, ?, ?)", row)
             text = Checkpoint(self.origin, index + 1, store.tree.root(index + 1)).text()
             store.set_head(index + 1, sign_note(text, signers, clock.seconds()).encode())
         return self._note(forged, index)
