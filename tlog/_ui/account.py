@@ -7,6 +7,8 @@ from typing import NamedTuple
 from tlog._memory.verified import Verified, explain
 from tlog._memory.versions import Version
 
+_NAME_END = 50
+
 
 class Support(NamedTuple):
     """One thing that can stand behind a file, and whether it does."""
@@ -41,7 +43,7 @@ def account_of(proved: Verified) -> Account:
 
 
 def when(moment: datetime | None) -> str:
-    return f"{moment.day} {moment:%B %Y, %H:%M:%S} UTC" if moment else ""
+    return f"{moment.day} {moment:%b %Y, %H:%M:%S} UTC" if moment else ""
 
 
 def _claim(proved: Verified) -> str:
@@ -56,10 +58,15 @@ def _claim(proved: Verified) -> str:
     keys = len({version.logged_key for version in proved.versions if version.op == "put"})
     if proved.key:
         name = next((version.key for version in proved.versions), proved.key)
-        return f"{time}, the key {name} held {'what is shown here' if keys else 'no value'}."
-    where = f"under {proved.prefix}" if proved.prefix else "in all"
+        return f"{time}, the key {_short(name)} held {'what is shown here' if keys else 'no value'}."
+    where = f"under {_short(proved.prefix)}" if proved.prefix else "in all"
     held = f"{keys:,} key{'s' * (keys > 1)} {where}, and no others" if keys else f"no keys {where}"
     return f"{time}, memory held {held}."
+
+
+def _short(name: str) -> str:
+    """A long key must not push the rest of a claim out of sight."""
+    return name if len(name) <= 2 * _NAME_END else f"{name[:_NAME_END]}…{name[-_NAME_END:]}"
 
 
 def _supports(proved: Verified) -> list[Support]:

@@ -53,13 +53,16 @@ def tree(viewer: Viewer, asked: Asked) -> Document:
     for _ in range(_PAGES):
         page = page_of(reading, Query("prefix", prefixes=prefixes_of(prefix), after=after), settled)
         through = after = None if page.statement.through is None else str(page.statement.through)
+        end = None
         for (path, is_folder), group in groupby(page.memories(), lambda memory: _child(_logged(memory), depth)):
             if len(rows) == _ROWS:
                 return {"rows": _glimpsed(viewer, rows, settled), "after": rows[-1]["end"]}
-            memories = list(group)
+            memories, more = list(group), is_folder and (through or "").startswith(path + "/")
+            if more and end and len(memories) < _ROWS:  # the next page starts with this folder, and can count it
+                after = end
+                break
             end = _logged(memories[-1])
             if is_folder:
-                more = through is not None and through.startswith(path + "/")
                 if more:
                     end = after = max(through or "", _past(path))
                 names = (memory.key.split("/") for memory in memories if memory.key != _logged(memory))

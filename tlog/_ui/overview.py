@@ -5,7 +5,7 @@ from contextlib import closing
 
 from tlog import _limits
 from tlog._client.doctor import QUESTIONS, diagnose
-from tlog._errors import BadInput, Error, Misbehaviour, Unavailable
+from tlog._errors import BadInput, Error, Misbehaviour, Unavailable, VerificationFailed
 from tlog._memory import times
 from tlog._memory.audited import open_audited
 from tlog._standards import merkle
@@ -26,8 +26,8 @@ def status(viewer: Viewer) -> Document:
     try:
         head = connection.trust.sync()
     except Error as error:
-        proved = isinstance(error, Misbehaviour)
-        return about | {"trouble": {"proved": proved, "code": error.code, "message": str(error)}}
+        fault = {"proved": isinstance(error, Misbehaviour), "failed": isinstance(error, VerificationFailed)}
+        return about | {"trouble": fault | {"code": error.code, "message": str(error)}}
     viewer.survey.reach(head.size)
     signed = {one.by: one.seconds for one in head.cosignatures}
     witnesses = [

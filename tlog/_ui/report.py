@@ -15,8 +15,8 @@ from tlog._ui.account import account_of, when
 from tlog._ui.shapes import text_of
 
 # So much fits on one sheet of A4 or Letter.
-_ROWS, _REMARKS = 8, 8
-_CELL, _VALUE, _LINE = 60, 110, 320  # characters
+_ROWS, _REASONS = 8, 2
+_CELL, _VALUE, _LINE = 60, 900, 400  # characters
 _ANSWER = {True: "yes", False: "no"}
 
 
@@ -29,9 +29,10 @@ def report(proved: Verified, policy: Policy, name: str, data: bytes, content: st
         f'<li class="{_ANSWER[yes]}"><b>{label}: {_ANSWER[yes]}</b>{_text(words)}</li>'
         for label, yes, words in account.supports
     )
-    remarks = [*account.remarks, *[f"The content of {content} is the value proved."] * bool(content)]
-    if len(remarks) > _REMARKS:  # only the reasons for an erasure, which come first, can be so many
-        remarks = [*remarks[:2], "The rest of the reason is in the file.", *remarks[3 - _REMARKS :]]
+    reasons = [line for line in account.remarks if line.startswith("Reason: ")]
+    remarks = [*reasons[:_REASONS], *["The rest of the reason is in the file."] * (len(reasons) > _REASONS)]
+    remarks += [line for line in account.remarks if line not in reasons]
+    remarks += [f"The content of {content} is the value proved."] * bool(content)
     keys = policy.log_keys(proved.origin)
     facts = {
         "File": name,
@@ -65,20 +66,20 @@ def _table(versions: tuple[Version, ...], conflicts: frozenset[str]) -> str:
     if not versions:
         return ""
     rows = "".join(
-        f"<tr><td>{_text(one.key, _CELL)}{' <b>(conflict)</b>' * (one.logged_key in conflicts)}</td>"
-        f"<td>{_value(one)}</td><td>{_text(one.writer, _CELL)}</td>"
-        f"<td>{when(one.logged_at)}<br>version {one.ref}</td></tr>"
+        f"<tr><td>{_text(one.key, _CELL)}</td><td>{_value(one)}</td><td>{_text(one.writer, _CELL)}</td>"
+        f"<td>{when(one.logged_at)}<br>version {one.ref}"
+        f"{', <b>in conflict</b>' * (one.logged_key in conflicts)}</td></tr>"
         for one in versions[:_ROWS]
     )
     rest = f"<p>These are the first {_ROWS} of {len(versions):,} versions. The file holds them all.</p>"
     head = "".join(f"<th>{name}</th>" for name in ("Key", "Value", "Writer", "Logged"))
-    return f"<table><tr>{head}</tr>{rows}</table>{rest * (len(versions) > _ROWS)}"
+    return f"<table class={'lone' if len(versions) == 1 else 'many'}><tr>{head}</tr>{rows}</table>{rest * (len(versions) > _ROWS)}"
 
 
 def _value(version: Version) -> str:
     """Our own words are in italics, so that no value can pass for them."""
-    if version.status == "live" and (text := text_of(version)) is not None:
-        return f"<code>{_text(text.rstrip(chr(10)), _VALUE)}</code>"
+    if version.data is not None and text_of(version) is not None:
+        return f"<code>{_text(version.data[: 4 * _VALUE + 4].decode(errors='ignore'), _VALUE)}</code>"
     if version.status != "live":
         return f"<i>{_text(version._fate, _VALUE)}</i>"
     return f"<i>a value with SHA-256 {version.sha256}</i>" if version.sha256 else "<i>left out</i>"

@@ -13,6 +13,20 @@ const FAULTS = {
   503: "No answer for now. That is an outage, not a lie",
 };
 
+let wanted = null;
+
+/** Give the focus back to the control with this id once it is drawn again, unless the reader has moved on. */
+export function keepFocus(id) {
+  wanted = id;
+}
+
+function restoreFocus() {
+  const control = wanted && document.getElementById(wanted);
+  if (!control) return;
+  if (document.activeElement.matches("main, body")) control.focus();
+  wanted = null;
+}
+
 export function failure(error, retry) {
   if (error.status === undefined) reportError(error);
   return h(
@@ -32,7 +46,10 @@ export function region(waiting = "Checking…") {
     const mine = (newest = {});
     element.setAttribute("aria-busy", "true");
     const content = await make().catch((error) => failure(error, () => element.load(make)));
-    if (mine === newest) fill(element, content).removeAttribute("aria-busy");
+    if (mine !== newest) return;
+    if (element.contains(document.activeElement)) keepFocus(document.activeElement.id);
+    fill(element, content).removeAttribute("aria-busy");
+    restoreFocus();
   };
   return element;
 }
@@ -55,12 +72,12 @@ function surveyNotice({ done, read, of, problem, scope }, again) {
   );
 }
 
-/** Draw an answer that rests on the survey, and again as that moves on, but never from under the reader's focus. */
+/** Draw an answer that rests on the survey, and again as that moves on, unless that would lose the reader's place. */
 export function surveyed(fetch, draw) {
   const element = region();
   const poll = () => {
     if (!element.isConnected) return;
-    if (element.contains(document.activeElement)) setTimeout(poll, SURVEY_PAUSE);
+    if (element.contains(document.activeElement) && !document.activeElement.id) setTimeout(poll, SURVEY_PAUSE);
     else refresh();
   };
   const refresh = () =>

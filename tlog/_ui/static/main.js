@@ -3,6 +3,7 @@
 import { here, link } from "./address.js";
 import { ask, kept, offerToken, takeToken } from "./api.js";
 import { fill, h } from "./dom.js";
+import { keepFocus } from "./loading.js";
 import { card, colourOf, heading, nothing } from "./parts.js";
 import { check, watchDrops } from "./views/check.js";
 import { key } from "./views/key.js";
@@ -34,6 +35,7 @@ function draw() {
   // Not the key's name: a title goes into the browser's history.
   const name = document.querySelector("#side nav [aria-current]")?.textContent ?? "Not found";
   document.title = `${status.trouble?.proved ? "⚠ MISBEHAVIOUR · " : ""}${name} · memory-tlog`;
+  keepFocus(focused);
   return focused && part(focused);
 }
 
@@ -63,12 +65,10 @@ function locked() {
 
 function alarm({ trouble }) {
   if (!trouble) return null;
-  if (!trouble.proved) return h("div.alarm.warn", h("strong", "The log cannot be checked now."), sentence(trouble.message));
-  return h(
-    "div.alarm.bad",
-    h("strong", "Do not trust this log: it has been caught misbehaving."),
-    h("a", { href: link("") }, "See the proof"),
-  );
+  const proof = h("a", { href: link("") }, "See the proof");
+  if (trouble.proved) return h("div.alarm.bad", h("strong", "Do not trust this log: it has been caught misbehaving."), proof);
+  if (trouble.failed) return h("div.alarm.bad", h("strong", "The log has failed a check."), sentence(trouble.message));
+  return h("div.alarm.warn", h("strong", "The log cannot be checked now."), sentence(trouble.message));
 }
 
 /** What a view would be drawn differently for, other than a longer log. */
@@ -88,7 +88,7 @@ async function watch() {
   fill(part("about"), reader && [h("strong", status.origin), h("span", reader), h("span", "Read-only")]);
   if (!before || standing(before) !== standing(status)) {
     fill(part("alarm"), alarm(status));
-    if (!drawn?.head || !status.trouble || status.trouble.proved) draw(); // an outage leaves what was checked on show
+    if (!drawn?.head || !status.trouble || status.trouble.failed) draw(); // an outage leaves what was checked on show
   } else if (status.head && drawn.head && status.head.size > drawn.head.size && status.head.size > before.head.size) {
     const news = `The log has grown by ${entries(status.head.size - drawn.head.size)}.`;
     fill(part("news"), h("div", news, h("button", { type: "button", onclick: navigate }, "Refresh")));

@@ -91,7 +91,7 @@ export function value(version) {
 }
 
 export function byline(version) {
-  return h("p.byline", writer(version.writer), h("span", `version ${version.ref}`), time(version.logged_at), badges(version));
+  return h("p.byline", writer(version.writer), h("span", `version ${version.ref}`), h("span", "logged ", time(version.logged_at)), badges(version));
 }
 
 /** Versions that are live together, next to one another. */

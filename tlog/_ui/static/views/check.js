@@ -71,10 +71,15 @@ function outcome(found, name) {
       h("header.split", h("h2.verdict", `Verified: ${found.title.toLowerCase()}`), h("button", { type: "button", onclick }, "Save a printable account")),
       h("p.quiet", h("bdi", name)),
       h("p.claim", found.claim),
-      h("div.stack", found.versions.map(version)),
-      found.count > found.versions.length && h("p.caution", `These are the first ${found.versions.length} of ${count(found.count, "version")}. All were checked.`),
+      h("h3", "Who stands behind it"),
+      h("ul.questions", [...found.supports, { name: "Your own view", yes: history.same, words: compared }].map(support)),
     ),
-    card("Who stands behind it", h("ul.questions", [...found.supports, { name: "Your own view", yes: history.same, words: compared }].map(support))),
+    found.count > 0 &&
+      card(
+        "What is in it",
+        found.count > found.versions.length && h("p.caution", `These are the first ${found.versions.length} of ${count(found.count, "version")}. All were checked.`),
+        h("div.sides.contents", found.versions.map(version)),
+      ),
     card("What it shows, and what it does not", h("ul.steps", found.remarks.map((line) => h("li", line)))),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { ask } from "../api.js";
 import { fill, h } from "../dom.js";
-import { entries, moment } from "../words.js";
+import { entries, moment, number } from "../words.js";
 
 const SETTLE = 180; // milliseconds without a move, before a slider's place counts
 const SURVEY_PAUSE = 2000;
@@ -20,6 +20,11 @@ export function validStops(owner) {
   return (listener) => listeners.push(listener);
 }
 
+/** The log counts microseconds, and a person who names a second means all of it. */
+function endOfSecond(typed) {
+  return `${new Date(`${typed}Z`).toISOString().slice(0, 19)}.999999Z`;
+}
+
 /** Two sliders, each with a field for an exact time. `chosen` is {at, valid}; null means now, or the same time. */
 export function clocks({ id, title, size, chosen, onStops, onchange }) {
   let stops = [null];
@@ -30,7 +35,8 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
       type: "datetime-local",
       step: 1,
       "aria-label": `${label}, as a time in UTC`,
-      onchange: ({ target }) => choose(name, target.value && `${new Date(`${target.value}Z`).toISOString().slice(0, 19)}.999999Z`),
+      max: "9999-12-31T23:59:59",
+      onchange: ({ target }) => target.validity.valid && choose(name, target.value && endOfSecond(target.value)),
     });
   const sliders = {
     at: slider("at", ({ target }) => choose("at", Number(target.value) === size && id === "to" ? null : `@${target.value}`)),
@@ -45,7 +51,7 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
     const timed = (when) => (Number.isNaN(Date.parse(when)) ? when : moment(when));
     const { at, valid } = chosen;
     const words = {
-      at: !at ? `Now, with ${entries(size)}` : at.startsWith("@") ? `After ${entries(Number(at.slice(1)))} of ${size.toLocaleString("en")}` : timed(at),
+      at: !at ? `Now, with ${entries(size)}` : at.startsWith("@") ? `After ${entries(Number(at.slice(1)))} of ${number(size)}` : timed(at),
       valid: valid ? timed(valid) : "At that same time",
     };
     for (const name of ["at", "valid"]) {
@@ -78,7 +84,8 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
 
   /** Show what the chosen moment came to. */
   element.settled = (found) => {
-    const times = { at: chosen.at?.startsWith("@") ? found.logged_at : (chosen.at ?? (chosen.valid ? found.logged_at : found.valid)), valid: found.valid };
+    const bySize = chosen.at ? chosen.at.startsWith("@") : chosen.valid;
+    const times = { at: bySize ? found.logged_at : (chosen.at ?? found.valid), valid: found.valid };
     for (const name of ["at", "valid"]) {
       const when = new Date(times[name] ?? NaN);
       if (document.activeElement !== fields[name]) fields[name].value = Number.isNaN(+when) ? "" : when.toISOString().slice(0, 19);

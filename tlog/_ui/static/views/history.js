@@ -1,9 +1,9 @@
 // A key's past: version by version, and line by line.
 
-import { changed } from "../address.js";
+import { changed, note } from "../address.js";
 import { ask } from "../api.js";
 import { h } from "../dom.js";
-import { later, windows } from "../loading.js";
+import { region, windows } from "../loading.js";
 import { badge, badges, byline, card, colourOf, facts, hunks, nothing, time, value, writer } from "../parts.js";
 import { count, day, moment } from "../words.js";
 
@@ -27,34 +27,41 @@ export function details(version) {
 export async function history({ memory, pinned, params, ref }) {
   const { versions, after } = await ask("history", { ...pinned, after: params.after });
   if (!versions.length) return nothing("There are no later versions.");
-  const found = versions.findIndex((version) => version.ref === ref);
-  const chosen = found < 0 ? versions.length - 1 : found;
   const live = new Set(memory.versions.map((version) => version.ref));
-  const row = (version, i) =>
-    h(
-      `li.${colourOf(version.writer)}`,
-      h(
-        "a",
-        { id: `version-${version.ref}`, href: changed({ ref: version.ref }), "aria-current": i === chosen && "true" },
-        h("span.split", h("strong", moment(version.valid_from)), live.has(version.ref) && badge("current", "good")),
-        h("span.byline", h("bdi", version.writer), h("span", `version ${version.ref}`), badges(version)),
-      ),
+  const shown = region();
+  const choose = (chosen) => {
+    links.forEach((one, i) => (one.ariaCurrent = i === chosen ? "true" : null));
+    shown.load(() => inspect({ ...pinned, ref: versions[chosen].ref, before: versions[chosen - 1]?.ref }));
+  };
+  const links = versions.map((version, i) => {
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      note({ ref: version.ref });
+      choose(i);
+    };
+    return h(
+      `a.${colourOf(version.writer)}`,
+      { href: changed({ ref: version.ref }), onclick },
+      h("span.split", h("strong", moment(version.valid_from)), live.has(version.ref) && badge("current", "good")),
+      h("span.byline", h("bdi", version.writer), h("span", `version ${version.ref}`), badges(version)),
     );
-  const list = h("ol.timeline", versions.map(row).reverse());
-  const paging = (params.after || after !== null) && [
-    h("p.quiet", "The history is long, and this is one stretch of it."),
-    h("p.byline", params.after && h("a", { href: changed({ after: null, ref: null }) }, "The earliest"), after !== null && h("a", { href: changed({ after, ref: null }) }, "Later versions")),
-  ];
-  requestAnimationFrame(() => {
-    const current = list.querySelector("[aria-current]");
-    list.scrollTop = current.parentElement.offsetTop - list.clientHeight / 2;
-    if (params.ref && document.activeElement.matches("main")) current.focus({ preventScroll: true });
   });
-  const shown = later(() => one({ ...pinned, ref: versions[chosen].ref, before: versions[chosen - 1]?.ref }));
-  return h("div.history", card(count(versions.length, "version"), paging, list), shown);
+  const found = versions.findIndex((version) => version.ref === ref);
+  const first = found < 0 ? versions.length - 1 : found;
+  const list = h("ol.timeline", links.map((one) => h("li", one)).reverse());
+  choose(first);
+  requestAnimationFrame(() => (list.scrollTop = links[first].offsetTop - list.clientHeight / 2));
+  const stretch = (from, label) => h("a", { href: changed({ after: from, ref: null }) }, label);
+  const paging = (params.after || after !== null) && [
+    h("p.caution", "The history is long, and this is one stretch of it."),
+    h("p.byline", params.after && stretch(null, "The earliest"), after !== null && stretch(after, "Later versions")),
+  ];
+  const order = h("p.quiet", "The last logged is first. Each is dated from when it held.");
+  return h("div.history", card(count(versions.length, "version"), order, paging, list), shown);
 }
 
-async function one(asked) {
+async function inspect(asked) {
   const answer = await ask("version", asked);
   const { version } = answer;
   const whole = h("details", h("summary", "The whole value"), value(version));

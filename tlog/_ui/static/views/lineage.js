@@ -4,36 +4,43 @@ import { keyLink } from "../address.js";
 import { ask } from "../api.js";
 import { fill, h, svg } from "../dom.js";
 import { badges, card, colourOf, writer } from "../parts.js";
-import { count, day } from "../words.js";
+import { day } from "../words.js";
+
+const SOURCES = 6;
 
 export async function lineage({ pinned, ref }) {
   const { version, ancestors, descendants, partial, scope } = await ask("lineage", { ...pinned, ref });
   const versions = [...ancestors, version, ...descendants];
   const boxes = new Map(versions.map((one) => [one.ref, versionBox(one, one === version)]));
-  const edges = versions.flatMap((one) => one.derived_from.filter((from) => boxes.has(from)).map((from) => [boxes.get(from), boxes.get(one.ref)]));
   const rows = ranks(versions).map((row) => row.map((one) => boxes.get(one.ref)));
+  const edges = route(rows, versions.flatMap((one) => one.derived_from.map((from) => [boxes.get(from), boxes.get(one.ref)])));
 
   const origins = [
     originBox("Written by", writer(version.writer)),
     version.activity && originBox("During", version.activity),
-    ...(version.sources ?? []).slice(0, 6).map((source) => originBox("From the source", source)),
+    ...(version.sources ?? []).slice(0, SOURCES).map((source) => originBox("From the source", source)),
   ].filter(Boolean);
   const own = rows.findIndex((row) => row.includes(boxes.get(version.ref)));
-  if (own) rows[own - 1].push(...origins);
+  if (own) rows[own - 1].splice(rows[own - 1].findLastIndex((box) => leadsTo(box, boxes.get(version.ref), edges)) + 1, 0, ...origins);
   else rows.unshift(origins);
   edges.push(...origins.map((box) => [box, boxes.get(version.ref), "said"]));
 
   const wires = svg("svg", { "aria-hidden": "true" });
   const graph = h("div.graph", wires, rows.map((row) => h("div.rank", row)));
-  new ResizeObserver(() => fill(wires, edges.map(wire))).observe(graph);
+  const pan = h("div.pan", graph);
+  new ResizeObserver(() => {
+    const chosen = boxes.get(version.ref);
+    fill(wires, edges.map(wire));
+    pan.scrollLeft = chosen.offsetLeft - (pan.clientWidth - chosen.offsetWidth) / 2;
+  }).observe(graph);
   const contributors = [...new Set([...ancestors, version].flatMap((one) => one.writer ?? []))];
   return card(
     `Where version ${version.ref} came from, and what was built on it`,
-    h("p.quiet", `It derives from ${count(ancestors.length, "version")} shown here, and ${count(descendants.length, "version")} shown here ${descendants.length === 1 ? "derives" : "derive"} from it. Arrows lead from the earlier to the later.`),
+    h("p.quiet", "An arrow leads from a version to one that was derived from it. Dashed boxes are its writer's own account."),
     partial && h("p.caution", "Partial: only the nearest versions are drawn. Choose one to go on from there."),
-    version.sources?.length > 6 && h("p.caution", `Six of its ${version.sources.length} sources are drawn. The history lists them all.`),
+    version.sources?.length > SOURCES && h("p.caution", `Only ${SOURCES} of its ${version.sources.length} sources are drawn. The history lists them all.`),
     scope.length > 0 && h("p.caution", `You may read only under ${scope.join(", ")}, so more may have been built on it.`),
-    h("div.pan", graph),
+    pan,
     h("p.byline", "Contributors:", contributors.map(writer)),
   );
 }
@@ -51,6 +58,34 @@ function ranks(versions) {
   return rows;
 }
 
+/** Edges from each row to the next. One that skips a row gets a lane through it, so that it passes behind no box. */
+function route(rows, pairs) {
+  const rank = new Map(rows.flatMap((row, i) => row.map((box) => [box, i])));
+  const lanes = new Map(); // a box or a lane, and the lane that goes on from it
+  const edges = [];
+  for (let [from, to] of pairs.filter(([from]) => from)) {
+    for (let i = rank.get(from) + 1; i < rank.get(to); i += 1) {
+      if (!lanes.has(from)) {
+        lanes.set(from, h("div.lane"));
+        rows[i].push(lanes.get(from));
+        edges.push([from, lanes.get(from)]);
+      }
+      from = lanes.get(from);
+    }
+    edges.push([from, to]);
+  }
+  rows.slice(1).forEach((row, i) => {
+    const above = (box) => edges.filter(([, to]) => to === box).map(([from]) => rows[i].indexOf(from));
+    const middle = new Map(row.map((box) => [box, above(box).reduce((sum, place, _, all) => sum + place / all.length, 0)]));
+    row.sort((a, b) => middle.get(a) - middle.get(b)); // each box goes under what it comes from, so that few edges cross
+  });
+  return edges;
+}
+
+function leadsTo(box, other, edges) {
+  return edges.some(([from, to]) => from === box && to === other);
+}
+
 function versionBox(version, isChosen) {
   if (version.unreadable) return h("div.node.origin", h("strong", `Version ${version.ref}`), h("span", "You may not read it"));
   const from = version.derived_from.length > 0 && h("span.unseen", `derived from ${version.derived_from.join(", ")}`);
@@ -59,7 +94,7 @@ function versionBox(version, isChosen) {
     { href: keyLink(version.logged_key, { tab: "provenance", ref: version.ref }), "aria-current": isChosen && "true" },
     h("strong", h("bdi", version.key)),
     writer(version.writer),
-    h("span", `version ${version.ref} · ${day(version.logged_at)}`),
+    h("span", `${version.ref} · ${day(version.logged_at)}`),
     badges(version),
     from,
   );
@@ -72,9 +107,7 @@ function originBox(label, content) {
 function wire([from, to, kind = "derived"]) {
   const [x1, y1] = [from.offsetLeft + from.offsetWidth / 2, from.offsetTop + from.offsetHeight];
   const [x2, y2] = [to.offsetLeft + to.offsetWidth / 2, to.offsetTop];
-  const middle = (y1 + y2 - 8) / 2;
-  return [
-    svg(`path.${kind}`, { d: `M${x1} ${y1}C${x1} ${middle} ${x2} ${middle} ${x2} ${y2 - 8}` }),
-    svg("polygon", { points: `${x2 - 5},${y2 - 9} ${x2 + 5},${y2 - 9} ${x2},${y2 - 1}` }),
-  ];
+  const curve = (end) => `M${x1} ${y1}C${x1} ${(y1 + end) / 2} ${x2} ${(y1 + end) / 2} ${x2} ${end}`;
+  if (to.matches(".lane")) return svg("path", { d: `${curve(y2)}v${to.offsetHeight}` });
+  return [svg(`path.${kind}`, { d: curve(y2 - 8) }), svg("polygon", { points: `${x2 - 5},${y2 - 9} ${x2 + 5},${y2 - 9} ${x2},${y2 - 1}` })];
 }

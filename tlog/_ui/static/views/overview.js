@@ -18,7 +18,7 @@ const MEANING = {
 export function overview(params, status) {
   if (status.trouble?.proved) return heldAccusation();
   return [
-    heading("Overview", "Everything on this page was checked by your own client. None of it is taken on trust from the log."),
+    heading("Overview", "Your own client checks the log's signatures and proofs before anything is shown here."),
     later(questions, "Asking the four questions…"),
     status.head && [chart(params), h("div.columns", head(status), witnesses(status), card("Monitors", later(monitors)))],
   ];
@@ -29,7 +29,8 @@ async function questions() {
   dispatchEvent(new Event("doubt")); // asking around is how a fork comes to light
   const yeses = checks.filter((check) => check.yes).length;
   const sound = checks[0].yes && checks[1].yes;
-  const verdict = yeses === 4 ? "This memory is transparent" : sound ? "Intact, but not fully watched" : "This memory could not be checked";
+  const transparent = warnings.length ? "Transparent, with something to take care of" : "This memory is transparent";
+  const verdict = yeses === 4 ? transparent : sound ? "Intact, but not fully watched" : "This memory could not be checked";
   const question = ({ name, yes, question, found, advice }) =>
     h(
       "li.question",
@@ -42,7 +43,7 @@ async function questions() {
     "section.card",
     h("header.split", h("h2.verdict", verdict), badge(`${yeses} of 4 answers are yes`, yeses === 4 ? "good" : "warn")),
     h("ol.questions", checks.map(question)),
-    warnings.map((warning) => h("p.caution", h("strong", "Take care: "), warning)),
+    warnings.map((warning) => h("p.caution", sentence(warning.replace(/^on the log/, "some watchers run $&")))),
   );
 }
 

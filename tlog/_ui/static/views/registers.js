@@ -77,7 +77,7 @@ export function rules() {
 
 export function writers() {
   const cells = (one) => [
-    [writer(one.name), h("p.quiet", h("code", { title: one.public_key }, `${one.public_key.slice(0, 20)}…`))],
+    [writer(one.name), h("p.quiet", h("code.whole", { title: one.public_key }, `${one.public_key.slice(0, 16)}…`))],
     one.roles.map((role) => ROLES[role]).join(", "),
     one.prefixes.length ? one.prefixes.map((prefix) => h("div", under(prefix))) : under(null),
     one.grant ? [`Entry ${number(one.grant)}, by `, h("bdi", one.granted_by)] : "Founded the log",

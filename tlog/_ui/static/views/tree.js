@@ -58,7 +58,7 @@ function keyRow({ name, conflict, versions }) {
       h("span.name", h("bdi", name), conflict && badge("conflict", "bad"), badges(newest)),
       h("span.glimpse", conflict ? `${count(versions.length, "version")} at once` : (newest.text ?? h("i", absence(newest)))),
       h("span.by", [...new Set(versions.map((version) => version.writer))].map(writer)),
-      h("span.when", day(newest.valid_from)),
+      h("span.when", `since ${day(newest.valid_from)}`),
     ),
   );
 }
