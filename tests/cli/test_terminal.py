@@ -125,3 +125,12 @@ def test_a_table_has_headings_however_long_and_says_when_it_is_empty(tlog, log):
         heading, *lines = watch(f"tlog ls {prefix}").screen
         assert (heading.split(), len(lines)) == (["key", "version", "writer"], rows)
         assert {line.index("admin") for line in lines} == {heading.index("writer")}
+
+
+def test_a_read_in_a_pipe_does_not_load_what_draws(tlog, log):
+    tlog("put", "k", "v")
+    done = subprocess.run(
+        [BIN / "python", "-X", "importtime", "-m", "tlog", "get", "k"], capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.stdout, "click" in loaded, "rich" in loaded) == ("v", True, False)
