@@ -1,9 +1,9 @@
-import subprocess
-import sys
+from subprocess import PIPE
 
 import pytest
 
 import tlog
+from tests.support.processes import spawn
 
 APPEND = """
 import sys, tlog
@@ -57,14 +57,11 @@ def test_a_filtered_read_supersedes_nothing_unseen(local):
     assert [version.writer for version in alice.get("k").versions] == ["bob", "alice"]
 
 
-def test_processes_that_read_change_and_write_lose_no_update(world):
+def test_processes_that_read_change_and_write_lose_no_update(world, using):
     world.open("alice").put("list", [])
-    commands = [
-        [sys.executable, "-c", APPEND, world.target, world.policy, writer, str(number)]
-        for number, writer in enumerate(["alice", "alice", "admin"])
-    ]
     processes = [
-        world.enter_context(subprocess.Popen(c, stdin=subprocess.PIPE, stdout=subprocess.PIPE)) for c in commands
+        using(spawn("python", "-c", APPEND, world.target, world.policy, writer, n, stdin=PIPE, stdout=PIPE))
+        for n, writer in enumerate(["alice", "alice", "admin"])
     ]
     for process in processes:
         process.stdout.readline()

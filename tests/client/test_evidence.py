@@ -3,6 +3,7 @@
 import base64
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from hashlib import sha256
 
 import pytest
@@ -15,6 +16,7 @@ from tlog._memory.evidence import HEADER, open_evidence
 from tlog._memory.query import Query
 from tlog._memory.receipt import open_receipt
 from tlog._memory.verified import of_evidence, of_receipt
+from tlog._standards import ed25519
 from tlog._standards.proof import TlogProof
 from tlog._standards.signing import sign_note
 from tlog._system import files
@@ -35,6 +37,12 @@ def fill(log):
 
 def sealed(data):
     return data + sha256(data).digest()
+
+
+@pytest.fixture
+def remembering(monkeypatch):
+    """A flip leaves most signatures as they were, and each distinct one need be verified only once."""
+    monkeypatch.setattr(ed25519, "verifies", cache(ed25519.verifies))
 
 
 def flips(data):
@@ -143,7 +151,7 @@ def test_pages_dropped_reordered_or_swapped_are_refused(local, monkeypatch):
             opened(*pages)
 
 
-def test_no_single_bit_changes_what_evidence_proves(local):
+def test_no_single_bit_changes_what_evidence_proves(local, remembering):
     log, policy = local.admin, files.read_policy(local.policy)
     with log.batch() as batch:
         batch.put("user/a", "x")
@@ -159,7 +167,7 @@ def test_no_single_bit_changes_what_evidence_proves(local):
             assert of_evidence(open_evidence(sealed(damaged), policy)) == evidence.proves
 
 
-def test_no_damaged_byte_changes_what_a_receipt_proves(local, file):
+def test_no_damaged_byte_changes_what_a_receipt_proves(local, file, remembering):
     fill(local.admin).save(file, key="user/name")
     policy, data = files.read_policy(local.policy), file.read_bytes()
     proved, extra = of_receipt(open_receipt(data, policy)), TlogProof.parse(data).extra

@@ -1,7 +1,5 @@
 import json
 import signal
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
@@ -9,6 +7,7 @@ import pytest
 
 import tlog
 from tests.support.liars import Answer
+from tests.support.processes import run
 
 GOOD = b'{"key": "a", "value": "x"}\n'
 
@@ -116,8 +115,7 @@ def test_an_interrupted_import_resumes(world, rows, done):
 
 @pytest.mark.parametrize(("nth", "moment"), [(1, "after"), (2, "before"), (3, "after")])
 def test_a_killed_import_resumes_even_a_day_later(local, rows, nth, moment, request):
-    done = subprocess.run([sys.executable, "-c", KILLED, local.path, rows, str(nth), moment])
-    assert done.returncode == -signal.SIGKILL
+    run("python", "-c", KILLED, local.path, rows, nth, moment, code=-signal.SIGKILL)
     request.getfixturevalue("clock").set(datetime.now(UTC) + timedelta(days=1))
     local.admin.import_file(rows)
     assert histories(local.admin) == [[0, 1, 2]] * 3

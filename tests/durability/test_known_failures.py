@@ -10,7 +10,7 @@ from tests.support.docs import assert_tests_exist, rows
 from tlog._log.engine import Engine
 from tlog._log.folder import Folder
 from tlog._memory import evaluate, wire
-from tlog._storage import store as storage
+from tlog._storage import entries as storage
 
 
 def test_entries_that_share_a_lookup_key_are_not_taken_for_each_other(forge, monkeypatch):

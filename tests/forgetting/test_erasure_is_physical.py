@@ -42,7 +42,7 @@ data = b"".join(path.read_bytes() for path in pathlib.Path(sys.argv[1]).rglob("*
 print(json.dumps([needle.hex() for needle in needles if needle in data]))"""
     lines = "".join(needle.hex() + "\n" for needle in needles)
     done = subprocess.run(
-        [sys.executable, "-c", search, folder], input=lines, capture_output=True, text=True, check=True
+        [sys.executable, "-S", "-c", search, folder], input=lines, capture_output=True, text=True, check=True
     )
     return [bytes.fromhex(needle) for needle in json.loads(done.stdout)]
 
@@ -110,7 +110,7 @@ log = tlog.open({str(tmp_path / "log")!r})
 log.head()
 {step} = lambda *_: os.kill(os.getpid(), 9)
 log.erase("k", rule="now", reason="asked")"""
-    assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == -9
+    run("python", "-c", killed, code=-9)
     with tlog.open(tmp_path / "log") as log:
         committed = step != "store.Store._add_marks"
         assert log.get("k").versions[0].status == ("erased" if committed else "hidden")

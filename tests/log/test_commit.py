@@ -1,13 +1,14 @@
 """Group commit, resends, and many processes on one folder."""
 
-import subprocess
-import sys
+import io
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from subprocess import PIPE
 
 import pytest
 
 import tlog
+from tests.support import processes
 from tests.support.processes import Server, eventually
 from tests.support.scratch import on_disk  # noqa: F401
 from tlog._errors import BadInput, NotPermitted
@@ -45,19 +46,13 @@ sys.exit(any(os.waitpid(pid, 0)[1] for pid in children))
 
 
 @pytest.fixture
-def spawn():
-    started = []
-
+def spawn(using):
     def spawn(script, *args):
-        command = [sys.executable, "-c", script, *map(str, args)]
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        return started[-1]
+        process = using(processes.spawn("python", "-c", script, *args, stdout=PIPE))
+        process.stdout = io.TextIOWrapper(io.BufferedReader(process.stdout))
+        return process
 
-    yield spawn
-    for process in started:
-        process.kill()
-        process.wait()
-        process.stdout.close()
+    return spawn
 
 
 def audited(path):

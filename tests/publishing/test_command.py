@@ -1,13 +1,12 @@
 """What is published, what is refused, and the command itself."""
 
-import subprocess
 import sys
 
 import pytest
 
 from tests.publishing.copies import contents, grow, whole_size
 from tests.support.forge import CASES, Raw, change
-from tests.support.processes import BIN, Server, eventually, run
+from tests.support.processes import Server, eventually, run, spawn
 from tlog._client.home import Home
 from tlog._client.publishing.publish import open_destination, publish
 from tlog._errors import BadInput, Unavailable, VerificationFailed
@@ -101,8 +100,7 @@ def test_watch_follows_the_log_through_an_outage_and_can_be_killed(forge, connec
 
     with Server("tlog", "serve", forge.path) as server, errors.open("wb") as stderr:
         options = ["--log", server.url, "--policy", forge.folder.policy, "--watch", "--interval", "0.05"]
-        watcher = subprocess.Popen([BIN / "tlog", "publish", out, *options], stdout=subprocess.DEVNULL, stderr=stderr)
-        try:
+        with spawn("tlog", "publish", out, *options, stderr=stderr):
             eventually(lambda: has(10))
             server.stop()
             eventually(lambda: "trying again" in errors.read_text())
@@ -110,9 +108,6 @@ def test_watch_follows_the_log_through_an_outage_and_can_be_killed(forge, connec
             with Server("tlog", "serve", forge.path, listen=server.address):
                 eventually(lambda: has(20))
                 grow(forge, 30)
-        finally:
-            watcher.kill()
-            watcher.wait()
     assert whole_size(copy, forge) in (20, 30)
     (out / "tile/0/000.p/.0123.tmp").write_text("what a kill leaves")
     publish(connect(grow(forge, 31).path), copy)

@@ -27,8 +27,7 @@ _THEIRS = ("cryptography.hazmat.primitives.serialization", "platformdirs", "uvlo
 class Forked:
     """Like `subprocess.Popen` for `python ARGS`, where ARGS are a script's path or `-c CODE`, then its arguments.
 
-    Each stream is a file, `subprocess.PIPE`, or None for the test's own. Pipes carry bytes. Leaving a `with` block
-    kills the process if it is still running.
+    Each stream is a file, `subprocess.PIPE`, or None for the test's own. Pipes carry bytes.
     """
 
     def __init__(self, args, *, env=None, cwd=None, stdin=None, stdout=None, stderr=None):

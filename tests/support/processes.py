@@ -25,12 +25,21 @@ def _read_at_start(env):
 _AT_START = _read_at_start(os.environ)
 
 
+class _Fresh(Popen):
+    def __exit__(self, *failure):
+        self.kill()
+        super().__exit__(*failure)
+
+
 def spawn(program, *args, env=None, **more):
-    """Start one of the project's commands, or `python`. `env` adds to the test's environment."""
+    """Start one of the project's commands, or `python`. `env` adds to the test's environment.
+
+    Leaving a `with` block kills it, if it is still running.
+    """
     env = os.environ | {name: str(value) for name, value in (env or {}).items()}
     args = [*map(str, args if program == "python" else [BIN / program, *args])]
     if _read_at_start(env) != _AT_START:
-        return Popen([sys.executable, *args], env=env, bufsize=0, **more)
+        return _Fresh([sys.executable, *args], env=env, bufsize=0, **more)
     return Forked(args, env=env, **more)
 
 
@@ -40,10 +49,7 @@ def run(program, *args, env=None, stdin=b"", cwd=None, code=0):
         with spawn(program, *args, env=env, cwd=cwd, stdin=PIPE, stdout=out, stderr=err) as process:
             with suppress(BrokenPipeError), io.BufferedWriter(process.stdin) as pipe:
                 pipe.write(stdin)
-            try:
-                process.wait(100)
-            finally:
-                process.kill()
+            process.wait(100)
         out.seek(0), err.seek(0)
         return Finished(process.returncode, out.read(), err.read()).check(code)
 

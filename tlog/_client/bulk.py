@@ -18,7 +18,7 @@ from tlog._memory.versions import Version
 _FEW = 16
 # About what one query costs: in changes that the log passes over, and in rows that the client verifies.
 _PASSED_PER_QUERY = 50
-_ROWS_PER_QUERY = 4
+_ROWS_PER_QUERY = 3
 
 
 def histories(

@@ -20,11 +20,8 @@ from tlog.adapters.folder import wrap
 @contextmanager
 def command(folder):
     with spawn("tlog", "record", folder, "--watch", "--prefix", "notes", stdout=PIPE, stderr=PIPE) as process:
-        try:
-            assert any(line.startswith(b"watching") and b"as the observer" in line for line in process.stderr)
-            yield process
-        finally:
-            process.kill()
+        assert any(line.startswith(b"watching") and b"as the observer" in line for line in process.stderr)
+        yield process
 
 
 @contextmanager
