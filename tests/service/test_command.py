@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tlog
 from tests.support.processes import run
 from tlog._errors import BadInput
 from tlog._service.command import printable
@@ -55,6 +56,14 @@ def test_quick_commands_load_nothing_slow():
     program = "import sys, tlog._service.command, tlog._service.options; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"aiohttp", "prometheus_client", "rich"} & set(loaded)
+
+
+def test_the_package_loads_each_public_name_only_when_it_is_used():
+    program = """import sys, tlog
+assert [name for name in sys.modules if name.startswith("tlog.")] == []
+assert set(tlog.__all__) <= set(dir(tlog)) and not hasattr(tlog, "nothing")
+print(*(getattr(tlog, name).__name__ for name in tlog.__all__))"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == tlog.__all__
 
 
 @given(st.text(st.characters(exclude_categories=())))
