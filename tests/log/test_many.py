@@ -21,9 +21,12 @@ from tlog._system.http import Endpoint
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Forge(tmp_path_factory.mktemp("many")).populate() as forge, Server("tlog", "serve", forge.path) as server:
-        with closing(Endpoint(server.url)) as endpoint:
-            yield forge, lambda body, route="append-many": endpoint.request("POST", f"v1/{route}", body, limit=1 << 24)
+    with (
+        Forge(tmp_path_factory.mktemp("many")).populate() as forge,
+        Server("tlog", "serve", forge.path) as server,
+        closing(Endpoint(server.url)) as endpoint,
+    ):
+        yield forge, lambda body, route="append-many": endpoint.request("POST", f"v1/{route}", body, limit=1 << 24)
 
 
 def joined(entries):

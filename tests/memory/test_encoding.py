@@ -175,3 +175,18 @@ def test_parsers_raise_only_our_errors_on_any_shape(samples, stranger):
         for swapped in swaps(codec.unpack(data, "it"), stranger):
             with suppress(Error):
                 parse(codec.pack(swapped))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [b"\x92\x01", b"\x02\x03"],  # together they are two sound values, but the boundary is elsewhere
+        [b"\x01\x02", b""],
+        [b"\x01", b"\xcc\x02"],  # not the shortest form
+        [b"\x01", b"\xc1"],
+    ],
+)
+def test_parts_that_are_decoded_together_must_each_be_canonical(parts):
+    assert list(codec.unpack_each([b"\x92\x01\x02", b"\x03"], "a part")) == [(1, 2), 3]
+    with pytest.raises(BadInput, match="a part is not"):
+        codec.unpack_each(parts, "a part")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from tlog._client import departures, diff, importing, prov_json, provenance, proving, revert
+from tlog._client import diff, importing, prov_json, provenance, proving, revert
 from tlog._client.admin import Admin, Writer
 from tlog._client.batch import Batch
 from tlog._client.drafts import DeleteOptions, PutOptions, Source, draft_delete, draft_put, refs_of
@@ -25,6 +25,9 @@ from tlog._memory.query import Query
 from tlog._memory.times import When
 from tlog._memory.versions import Memory, Version
 from tlog._system import files
+
+if TYPE_CHECKING:
+    from tlog._client.departures import Departures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,11 +186,11 @@ class Log(ForgettingMethods):
         """What a version came from, and what was derived from it."""
         return provenance.trace(self._reading, _one(ref))
 
-    def departures(
-        self, key: str, *, archive: Sequence[str] = (), pending: str | bytes | None = None
-    ) -> departures.Departures:
+    def departures(self, key: str, *, archive: Sequence[str] = (), pending: str | bytes | None = None) -> "Departures":
         """Each sentence that left a key, and what trace of it remains. With `pending`, those that would leave."""
-        return departures.departures(self, key, archive=archive, pending=pending)
+        from tlog._client.departures import departures  # its patterns are slow to compile
+
+        return departures(self, key, archive=archive, pending=pending)
 
     def contradict(self, first: Source, second: Source) -> Receipt:
         """Record that two versions cannot both hold. Both stay, and whatever derives from both is flagged."""

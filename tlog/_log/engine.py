@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,15 +72,17 @@ class Engine(Reader):
         return mine.outcome.encode()
 
     def checkpoint(self) -> bytes:
-        self._freshen()
+        if self.publisher:
+            self.publisher.refresh()
         return super().checkpoint()
 
     def show(self, note: bytes) -> None:
         self.guard.show(note)
 
     def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
-        self.guard.check()
-        self._freshen()
+        if self.publisher:
+            self.guard.check()  # a halted log must not have its head cosigned
+            self.publisher.refresh()
         if ask.query.select == "named":  # its answer is an erasure certificate, so the bytes must be gone first
             with self.database.read() as store:
                 access.check_query(store.authority, public_key, ask.query)  # a stranger must not make writers wait
@@ -98,9 +100,8 @@ class Engine(Reader):
             self.publisher.close()
         self.database.close()
 
-    def _freshen(self) -> None:
-        if self.publisher:
-            self.publisher.refresh()
+    def _answering(self) -> AbstractContextManager[Store]:
+        return self.guard.reading()
 
     def _statement_signers(self, store: Store) -> list[Signer]:
         """An ML-DSA-44 cosignature can only be of a checkpoint."""

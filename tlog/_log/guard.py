@@ -50,7 +50,7 @@ class Guard:
         self._asked = self._heard = not any(witness.url for witness in policy.witnesses)
 
     def check(self) -> None:
-        """Before a statement. Raises unless the log may sign."""
+        """Raises unless the log may sign."""
         if not self._asked:
             self.ask_witnesses()
         noted = self.last_head.load()  # before the snapshot, which is then at least as new
@@ -61,6 +61,19 @@ class Guard:
             self._halt(stray.known)
         if noted.in_doubt or self._in_doubt:
             self.settle()
+
+    @contextmanager
+    def reading(self) -> Iterator[Store]:
+        """The snapshot from which a statement may be signed."""
+        noted = self.last_head.load()
+        if noted.in_doubt or self._in_doubt or not self._asked:
+            self.check()
+        try:
+            with self._database.read() as store:
+                self._check(store, noted)
+                yield store
+        except _Stray as stray:
+            self._halt(stray.known)
 
     @contextmanager
     def writing(self) -> Iterator[Store]:

@@ -1,6 +1,7 @@
 """Everything that can be read from a log, or from a mirror of one. Each reply comes from one snapshot."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from tlog import _limits
 from tlog._errors import BadInput, NotFound, Unavailable
@@ -76,7 +77,7 @@ class Reader:
             ]
 
     def ask(self, ask: wire.Ask, public_key: bytes) -> bytes:
-        with self._database.read() as store:
+        with self._answering() as store:
             access.check_query(store.authority, public_key, ask.query)
             if ask.head is not None:
                 return wire.Reply(None, None, self._answer(store, self._size(store, ask.head), ask).wire()).encode()
@@ -84,6 +85,9 @@ class Reader:
             # A client that knows more than we do must hear of that first, not that its question is out of range.
             body = self._answer(store, size, ask).wire() if ask.known <= size else None
             return wire.Reply(note, link_from(store, ask.known, size), body).encode()
+
+    def _answering(self) -> AbstractContextManager[Store]:
+        return self._database.read()
 
     def _answer(self, store: Store, head_size: int, ask: wire.Ask) -> Answer:
         size, at = _moment(store, head_size, ask)

@@ -1,7 +1,8 @@
 """Canonical msgpack: nil, integers, strings, bytes and arrays, each in its shortest form. See `spec/entries.md`."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -38,23 +39,14 @@ def pack(value: object) -> bytes:
 
 def unpack(data: bytes, what: str, longest: int = _limits.ARRAY_ITEMS) -> Any:
     """Decode bytes that re-encode to themselves. The caller checks every field's type, which bounds the nesting."""
-    budget = 256 * longest
-
-    def count(items: Any) -> Any:  # a byte on the wire can become a whole object in memory
-        nonlocal budget
-        budget -= len(items) + 1
-        if budget < 0:
-            raise ValueError("too many elements")
-        return items
-
     try:
         value = msgpack.unpackb(
             data,
             use_list=False,
-            max_array_len=min(longest, len(data)),
+            max_array_len=longest if longest < len(data) else len(data),
             max_map_len=0,
             max_ext_len=0,
-            list_hook=count if len(data) > 256 * longest else None,
+            list_hook=_counter(256 * longest) if len(data) > 256 * longest else None,
         )
         canonical = pack(value) == data
     except (ValueError, TypeError, msgpack.UnpackException) as error:
@@ -62,6 +54,30 @@ def unpack(data: bytes, what: str, longest: int = _limits.ARRAY_ITEMS) -> Any:
     if not canonical:
         raise BadInput(f"{what} is not in the canonical encoding")
     return value
+
+
+def unpack_each(parts: Sequence[bytes], what: str) -> Sequence[Any]:
+    """`unpack` of each part. Many small ones are decoded in one go, and each must still re-encode to itself."""
+    if 1 < len(parts) <= _limits.ARRAY_ITEMS and len(joined := b"".join(parts)) <= _limits.ITEMS_BYTES:
+        with suppress(ValueError, TypeError, msgpack.UnpackException):
+            data = b"\xdc" + len(parts).to_bytes(2) + joined
+            values: tuple[Any, ...] = msgpack.unpackb(
+                data, use_list=False, max_array_len=_limits.ARRAY_ITEMS, max_map_len=0, max_ext_len=0
+            )
+            if list(map(_local.packer.pack, values)) == list(parts):
+                return values
+    return [unpack(part, what) for part in parts]
+
+
+def _counter(budget: int) -> Callable[[Any], Any]:
+    def count(items: Any) -> Any:  # a byte on the wire can become a whole object in memory
+        nonlocal budget
+        budget -= len(items) + 1
+        if budget < 0:
+            raise ValueError("too many elements")
+        return items
+
+    return count
 
 
 def array(value: Any, what: str, length: int | None = None) -> tuple[Any, ...]:

@@ -34,7 +34,7 @@ class Opening(NamedTuple):
             codec.binary(digest, "a value's hash", 32),
             None if media_type is None else codec.text(media_type, "the media type"),
             None if activity is None else codec.text(activity, "the activity"),
-            tuple(codec.text(source, "a source") for source in codec.array(sources, "the sources")),
+            () if sources == () else tuple(codec.text(one, "a source") for one in codec.array(sources, "the sources")),
             None if metadata is None else codec.text(metadata, "the metadata"),
         )
 

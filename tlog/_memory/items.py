@@ -34,11 +34,16 @@ class Change(NamedTuple):
 
     @staticmethod
     def parse(item: bytes) -> "Change":
-        op, key, commitment, basis, start, end, parents = codec.array(codec.unpack(item, "a change"), "a change", 7)
+        return Change.read(codec.unpack(item, "a change"))
+
+    @staticmethod
+    def read(value: object) -> "Change":
+        op, key, commitment, basis, start, end, parents = codec.array(value, "a change", 7)
         if op not in (PUT, DELETE):
             raise BadInput("a change's op must be 'put' or 'delete'")
-        if codec.array(parents, "derived_from"):
-            parents = codec.ascending([Ref.read(ref) for ref in parents], "derived_from", _limits.DERIVED_FROM)
+        if parents != ():
+            refs = [Ref.read(ref) for ref in codec.array(parents, "derived_from")]
+            parents = codec.ascending(refs, "derived_from", _limits.DERIVED_FROM)
         return Change(
             op,
             names.check_key(key),
@@ -93,7 +98,7 @@ class Beside(NamedTuple):
             targets = tuple(Target.parse(item, body.kind) for item in items)
             codec.ascending([target.version for target in targets], "the list of targets", _limits.ITEMS)
             return Beside(tuple(items), (), targets, runs)
-        changes = tuple(map(Change.parse, items))
+        changes = tuple(map(Change.read, codec.unpack_each(items, "a change")))
         if len(changes) > 1 and len({change.key for change in changes}) != len(changes):
             raise BadInput("a write may change each key only once")
         return Beside(tuple(items), changes, (), runs)

@@ -17,6 +17,8 @@ MAX_INDEX = 1 << 52  # so that a version's index and position fit one 64-bit num
 
 
 def _line(value: Any, what: str, limit: int) -> str:
+    if type(value) is str and value.isascii() and value.isprintable() and 0 < len(value) <= limit:  # as nearly all are
+        return value
     line = codec.text(value, what)
     try:
         size = len(line.encode())
@@ -31,8 +33,7 @@ def _line(value: Any, what: str, limit: int) -> str:
 
 def check_key(value: Any, what: str = "a key") -> str:
     key = _line(value, what, _limits.KEY_BYTES)
-    framed = f"/{key}/"
-    if key[0] == "/" or key[-1] == "/" or "/./" in framed or "/../" in framed:
+    if key[0] == "/" or key[-1] == "/" or ("." in key and ("/./" in f"/{key}/" or "/../" in f"/{key}/")):
         raise BadInput(f"{what} must not start or end with '/', nor have '.' or '..' as a segment: {key[:60]!r}")
     return key
 

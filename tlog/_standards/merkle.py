@@ -33,7 +33,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 def parent_row(row: Sequence[bytes]) -> list[bytes]:
     """The complete nodes one level above a row of nodes."""
-    return [sha256(b"\x01" + row[i] + row[i + 1]).digest() for i in range(0, len(row) - 1, 2)]
+    return [sha256(b"\x01" + left + right).digest() for left, right in zip(row[::2], row[1::2], strict=False)]
 
 
 def row_above(row: Sequence[bytes]) -> list[bytes]:

@@ -1,28 +1,24 @@
 """Outgoing HTTP with bounds. It dials only the address it was given: no redirects and no proxies."""
 
-import http.client
-import io
 import os
 import re
-import socket
 import time
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from tlog._errors import BadInput, Unavailable
 
-_ERROR_PAGE_BYTES = 64 * 1024  # a host's own error page can be longer than the small file that was asked for
-_FRAMING_BYTES = 256 * 1024  # headers, chunk sizes and trailers
+if TYPE_CHECKING:
+    from http.client import HTTPConnection, HTTPMessage
+
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f]*:[^][]+\]|[^][:]+)(:[0-9]*)?")  # `urlsplit` drops stray text around brackets
 
 
 class Reply(NamedTuple):
     status: int
-    headers: http.client.HTTPMessage
+    headers: "HTTPMessage"
     body: bytes
 
 
@@ -56,7 +52,7 @@ class Endpoint:
         self.url = normal_url(url)
         self._parts = urlsplit(self.url)
         self._timeout = timeout
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[HTTPConnection] = []
         self._pid = os.getpid()
 
     def request(
@@ -73,21 +69,20 @@ class Endpoint:
 
         Any status is returned. Every failure to get a whole reply is Unavailable.
         """
+        from tlog._system import exchange  # HTTP and TLS are slow to load, and a folder needs neither
+
         deadline = time.monotonic() + (timeout or self._timeout)
         target = f"{self._parts.path}/{path}" if path else self._parts.path or "/"
-        bounded = partial(_Response, deadline=deadline, budget=2 * limit + _FRAMING_BYTES)
         while True:
-            connection, reused = self._connection()
+            idle = self._take_idle()
+            connection = idle or exchange.connect(self._parts.scheme, self._parts.netloc)
             try:
-                connection.timeout = _remaining(deadline)
-                if connection.sock:
-                    connection.sock.settimeout(connection.timeout)
-                connection.response_class = bounded  # type: ignore[assignment]
-                connection.request(method, target, body, {"Accept-Encoding": "gzip, identity", **(headers or {})})
-                reply = _read(connection.getresponse(), limit)
-            except (OSError, http.client.HTTPException, zlib.error, ValueError) as error:
+                reply = Reply(
+                    *exchange.exchange(connection, method, target, body, headers or {}, limit=limit, deadline=deadline)
+                )
+            except exchange.FAILURES as error:
                 connection.close()
-                if reused and not isinstance(error, TimeoutError | ValueError):
+                if idle and not isinstance(error, TimeoutError | ValueError):
                     continue  # the server closed an idle connection
                 reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
                 raise Unavailable(f"no answer from {self.url}: {reason}") from None
@@ -99,72 +94,9 @@ class Endpoint:
             while True:
                 self._idle.pop().close()
 
-    def _connection(self) -> tuple[http.client.HTTPConnection, bool]:
+    def _take_idle(self) -> "HTTPConnection | None":
         if self._pid != os.getpid():  # a forked child must not talk over its parent's sockets
             self._idle, self._pid = [], os.getpid()
         with suppress(IndexError):
-            return self._idle.pop(), True
-        kind = http.client.HTTPSConnection if self._parts.scheme == "https" else http.client.HTTPConnection
-        return kind(self._parts.netloc), False
-
-
-def _remaining(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError("timed out")
-    return left
-
-
-class _BoundedReader(io.RawIOBase):
-    """Reads a socket within a deadline and a budget of bytes.
-
-    A peer could otherwise hold us by sending a byte now and then, or fill our memory: `http.client` takes a
-    negative chunk size to mean everything.
-    """
-
-    def __init__(self, sock: socket.socket, raw: io.RawIOBase, deadline: float, budget: int) -> None:
-        self._sock, self._raw, self._deadline, self._budget = sock, raw, deadline, budget
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(_remaining(self._deadline))
-        count = self._raw.readinto(buffer)
-        self._budget -= count or 0
-        if self._budget < 0:
-            raise ValueError("the reply is far over its limit")
-        return count
-
-    def close(self) -> None:
-        self._raw.close()
-        super().close()
-
-
-class _Response(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *, method: str, deadline: float, budget: int) -> None:
-        super().__init__(sock, method=method)
-        self.fp = io.BufferedReader(_BoundedReader(sock, self.fp.detach(), deadline, budget))
-
-
-def _read(response: http.client.HTTPResponse, limit: int) -> Reply:
-    if response.status >= 300:
-        limit = max(limit, _ERROR_PAGE_BYTES)
-    too_long = ValueError(f"the reply is over the limit of {limit:,} bytes")
-    encoding = response.headers.get("Content-Encoding", "").strip().lower() or "identity"
-    sent_limit = limit + limit // 8 + 1024 if encoding == "gzip" else limit  # gzip makes hashes longer
-    with response:
-        if response.status < 200:  # the real reply would be taken for the answer to the next request
-            raise ValueError(f"the reply has the interim status {response.status}")
-        if encoding not in ("gzip", "identity"):
-            raise ValueError(f"the reply has the unknown encoding {encoding[:40]!r}")
-        if (response.length or 0) > sent_limit:
-            raise too_long
-        body = response.read(sent_limit + 1 if response.length is None else None)
-    if encoding == "gzip" and 0 < len(body) <= sent_limit:
-        unzip = zlib.decompressobj(wbits=31)
-        body = unzip.decompress(body, limit + 1)
-        if len(body) <= limit and (not unzip.eof or unzip.unused_data):
-            raise ValueError("the reply is not one whole gzip stream")
-    if len(body) > limit:
-        raise too_long
-    return Reply(response.status, response.headers, body)
+            return self._idle.pop()
+        return None
