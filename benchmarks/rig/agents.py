@@ -14,7 +14,7 @@ from tlog._log.sequencer import Candidate
 from tlog._memory import codec, names
 from tlog._memory.content import BYTES, SALT_BYTES, Content
 from tlog._memory.entries import NONCE_BYTES, Body, Items
-from tlog._memory.items import PUT
+from tlog._memory.items import PUT, Beside
 from tlog._memory.submission import Submission
 from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.ed25519 import PrivateKey
@@ -71,7 +71,9 @@ def fill(path: Path, changes: int, per_write: int, *, hot: bool = False) -> int:
             count = -(-min(changes - held, _CHANGES_PER_COMMIT) // per_write)
             agents = (0 if hot else number % AGENTS for number in range(seen.size, seen.size + count))
             writes = [signed_write(agent, per_write, seen, hot=hot) for agent in agents]
-            for outcome in engine.sequencer.commit([Candidate(write, write.open()) for write in writes]):
+            for outcome in engine.sequencer.commit(
+                [Candidate(write, Beside.parse(write.body, write.items)) for write in writes]
+            ):
                 if isinstance(outcome, Error):
                     raise outcome
             if sys.stderr.isatty():

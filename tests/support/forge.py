@@ -47,6 +47,7 @@ from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.ed25519 import PrivateKey
 from tlog._standards.policy import Policy
 from tlog._standards.signing import sign_note
+from tlog._storage.entries import pack_nodes
 from tlog._system import clock, keyfile
 
 ORIGIN = "forge.test/log"
@@ -179,10 +180,10 @@ class Forge:
             if record:
                 store.append(record, getattr(forged, "contents", ()))
             else:
-                nodes = b"".join(store.tree.frontier(index).append(merkle.leaf_hash(leaf)))
-                columns = "idx, nodes, logged_at, family, writer, signed_at, leaf, items"
+                nodes = pack_nodes(store.tree.frontier(index).append(merkle.leaf_hash(leaf)))
+                columns = "idx, nodes, logged_at, family, signed_at, leaf, items"
                 row = index, nodes, last, leaf, pack_items(items)
-                store.db.execute(f"INSERT INTO entries ({columns}) VALUES (?, ?, ?, 0, '', 0, ?, ?)", row)
+                store.db.execute(f"INSERT INTO entries ({columns}) VALUES (?, ?, ?, 0, 0, ?, ?)", row)
             text = Checkpoint(self.origin, index + 1, store.tree.root(index + 1)).text()
             store.set_head(index + 1, sign_note(text, signers, clock.seconds()).encode())
         return self._note(forged, index)

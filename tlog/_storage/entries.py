@@ -15,7 +15,7 @@ from tlog._storage.tiers import Tiers
 
 T = TypeVar("T")
 
-_ENTRIES, _LEAF_HASHES = Into("entries", 9), Into("recent_leaf_hashes", 2)
+_ENTRIES, _LEAF_HASHES = Into("entries", 8), Into("recent_leaf_hashes", 2)
 _FRESH_ENTRIES = 8_192
 
 
@@ -32,7 +32,7 @@ class Entries:
         self.logged_at = lru_cache(8_192)(self._logged_at)
         self.tree = merkle.Tree(self.node)
         self._frontier = merkle.Frontier()
-        self._leaf_hashes = Tiers(self.db, "leaf_hashes", "start", -1 << 48)
+        self._leaf_hashes = Tiers(self.db, "leaf_hashes", "start", -1 << 32)
         self._fresh: dict[int, tuple[int, list[bytes]]] = {}  # `logged_at` and the nodes of the last ones added here
         # No entry was signed later than the horizon, except by the writers listed. It holds while the size is `_timed`.
         self._timed, self._horizon, self._newest = -1, 0, dict[str, int]()
@@ -78,8 +78,7 @@ class Entries:
     def first_copy(self, body: Body) -> int | None:
         if body.signed_at > self._last_signed(body.writer):
             return None
-        query = "SELECT idx FROM entries WHERE signed_at = ? AND writer = ? ORDER BY idx"
-        found = self._indexes(query, body.signed_at, body.writer)
+        found = self._indexes("SELECT idx FROM entries WHERE signed_at = ? ORDER BY idx", body.signed_at)
         return next((index for index in found if self.entry(index).body == body), None)
 
     def _last_signed(self, writer: str) -> int:
@@ -98,7 +97,7 @@ class Entries:
         nodes = self._frontier.append(merkle.leaf_hash(leaf := entry.leaf()))
         waiting, items, writer, signed_at = self.db.waiting, beside.items, body.writer, body.signed_at
         item_nodes = b"".join((beside.runs or runs_of(items))[: len(items) // RUN]) if len(items) >= RUN else None
-        columns = (b"".join(nodes), logged_at, FAMILIES.get(body.kind, 0), writer, signed_at)
+        columns = (pack_nodes(nodes), logged_at, FAMILIES.get(body.kind, 0), signed_at)
         waiting[_ENTRIES] += (index, *columns, leaf, item_nodes, pack_items(items))
         waiting[_LEAF_HASHES] += (_start_of(nodes[0]), index)
         if len(self._fresh) >= _FRESH_ENTRIES:
@@ -117,8 +116,10 @@ class Entries:
         index = (number + 1 << level) - 1
         if fresh := self._fresh.get(index):
             return fresh[1][level]
-        nodes = self.db.execute("SELECT nodes FROM entries WHERE idx = ?", (index,)).get
-        if type(nodes) is not bytes or len(node := nodes[32 * level : 32 * level + 32]) != merkle.HASH_BYTES:
+        if level == 1:
+            return merkle.node_hash(self.node(0, index - 1), self.node(0, index))
+        nodes, start = self.db.execute("SELECT nodes FROM entries WHERE idx = ?", (index,)).get, 32 * max(level - 1, 0)
+        if type(nodes) is not bytes or len(node := nodes[start : start + 32]) != merkle.HASH_BYTES:
             raise damaged(f"entry {index} is missing, or its hashes are cut short")
         return node
 
@@ -149,5 +150,10 @@ def damaged(how: str) -> VerificationFailed:
     return VerificationFailed(f"the log's database is damaged: {how}", code="damaged")
 
 
+def pack_nodes(nodes: Sequence[bytes]) -> bytes:
+    """Level 1 is left out: it is a quarter of all nodes, and takes one hash to make again."""
+    return nodes[0] if len(nodes) < 3 else b"".join((nodes[0], *nodes[2:]))
+
+
 def _start_of(digest: bytes) -> int:
-    return int.from_bytes(digest[:6], signed=True)
+    return int.from_bytes(digest[:4], signed=True)

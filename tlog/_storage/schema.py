@@ -31,13 +31,13 @@ _VERSIONS = """
 """
 
 SCHEMA = f"""
--- `nodes` holds the tree's nodes that end at this entry, from level 0 up, so that the tree only ever grows at the
+-- `nodes` holds the tree's nodes that end at this entry (see `pack_nodes`), so that the tree only ever grows at the
 -- last page. `item_nodes` holds level 4 of a long list's own tree. The short columns come first: they stay in the page.
 CREATE TABLE entries (
     idx INTEGER PRIMARY KEY, nodes BLOB NOT NULL, logged_at INTEGER NOT NULL, family INTEGER NOT NULL,
-    writer TEXT NOT NULL, signed_at INTEGER NOT NULL, leaf BLOB NOT NULL, item_nodes BLOB, items BLOB NOT NULL
+    signed_at INTEGER NOT NULL, leaf BLOB NOT NULL, item_nodes BLOB, items BLOB NOT NULL
 );
--- Not by writer first: in order of time, the entries of a commit share a page.
+-- It finds copies. In order of time, the entries of a commit share a page.
 CREATE INDEX by_signing ON entries (signed_at);
 CREATE INDEX by_family ON entries (family, idx) WHERE family > 0;
 {_tiered("leaf_hashes", "start INTEGER, idx INTEGER, PRIMARY KEY (start, idx)")}

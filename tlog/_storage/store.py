@@ -174,15 +174,17 @@ class Store(Entries):
         body = record.entry.body
         if body.signed_at >= self._last_signed(body.writer):
             return None
-        later = (body.writer, body.signed_at)
-        subjects: list[tuple[str, str | int]] = [("versions s", change.key) for change in record.beside.changes]
-        subjects += [("marks s", id_of(target.version)) for target in record.beside.targets]
-        for table, subject in subjects:
-            query = f"""SELECT s.idx FROM {table} CROSS JOIN entries e
-                WHERE e.idx = s.idx AND s.{"key" if isinstance(subject, str) else "id"} = ? AND s.idx >= ?
-                AND e.writer = ? AND e.signed_at > ? LIMIT 1"""
-            if (index := self.db.execute(query, (subject, body.seen_size, *later)).get) is not None:
-                return int(index)
+        later = "CROSS JOIN entries e WHERE e.idx = s.idx AND s.idx >= ? AND e.signed_at > ?"
+        since = (body.seen_size, body.signed_at)
+        for change in record.beside.changes:
+            query = f"SELECT s.idx FROM versions s {later} AND s.key = ? AND s.writer = ? LIMIT 1"
+            for index in self._indexes(query, *since, change.key, body.writer):
+                return index
+        for target in record.beside.targets:
+            query = f"SELECT s.idx FROM marks s {later} AND s.id = ? ORDER BY s.idx"
+            for index in self._indexes(query, *since, id_of(target.version)):
+                if self.entry(index).body.writer == body.writer:
+                    return index
         return None
 
     # The rest of `Index`

@@ -63,7 +63,7 @@ def copy_all(tables: Sequence[Table], source: Sql, target: Sql, progress: Progre
 
 
 # What each row of `entries` derives from its leaf and its items
-ENTRY_COLUMNS = Table("entries", "idx", "nodes logged_at family writer signed_at item_nodes", 256)
+ENTRY_COLUMNS = Table("entries", "idx", "nodes logged_at family signed_at item_nodes", 256)
 INDEXES = (
     Table("leaf_hashes", "start idx", tiered=True),
     Table("versions", "key idx", "position writer deleted basis valid_from valid_to contributors", tiered=True),
