@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, and without bytecode each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install docs package peers seaweedfs fuzz soak clean
+.PHONY: demo test lint install docs package peers seaweedfs fuzz soak bench clean
 
 install: $(VENV)/installed
 
@@ -54,6 +54,10 @@ fuzz: $(VENV)/installed
 # A kill, EIO, ENOSPC and a power cut at each write and sync of a commit, an erasure and a recovery. Needs strace.
 soak: $(VENV)/installed-dev
 	$(BIN)/python -m tests.durability.soak
+
+# Against Tessera, on a log of a million changes. BENCH takes the options of benchmarks/compare.py.
+bench: $(VENV)/installed peers
+	$(BIN)/python -m benchmarks.compare $(BENCH)
 
 clean:
 	rm -rf $(VENV)

@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 
 import tlog
-from benchmarks.rig import agents, load, servers, tessera, timing
+from benchmarks.rig import agents, load, machine, servers, tessera, timing
 from benchmarks.rig.servers import Running
 from benchmarks.rig.tessera import Settings
 from tlog._standards.checkpoint import Checkpoint
@@ -165,6 +165,7 @@ def audits(bench: Bench) -> None:
         tessera.add(peer, MANY[2], bench.changes, 256)
         for per_write in (1, 64):
             path = bench.filled(per_write)
+            machine.warm(path)
             size = sum(file.stat().st_size for file in path.iterdir())
             print(f"Disk use at {per_write} per write: {size / bench.changes:.0f} bytes a change")
             with servers.serving(path, "--public") as server:
@@ -190,6 +191,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), (options.keep or Path(scratch)).absolute(), options.changes, options.rounds)
         for name in options.parts or PARTS:
+            machine.describe(bench.scratch)
             PARTS[name](bench)
 
 

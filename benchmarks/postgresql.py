@@ -1,48 +1,78 @@
-"""The same work on SQLite and on a PostgreSQL of its own, on this machine: python -m benchmarks.postgresql"""
+"""The same work on SQLite and on a PostgreSQL of its own, in turn on this machine.
 
+python -m benchmarks.postgresql [--changes N] [--rounds N]
+"""
+
+import argparse
 import os
 import secrets
-import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import tlog
+from benchmarks.compare import appending, putting
+from benchmarks.rig import agents, machine, servers, timing
 from tests.support.postgresql import Cluster, find_programs
 from tlog._log.folder import Folder
 from tlog._log.moving import move
 from tlog._storage.postgresql.address import Address
 
-WRITES, MIB_STORED = 500, 200
+MIB_STORED = 200
 
 
-def seconds(work, *args, **options):
+def seconds(work: Callable[..., object], *args: object, **options: object) -> float:
     started = time.perf_counter()
     work(*args, **options)
     return time.perf_counter() - started
 
 
-def measure(name, path):
-    with tlog.open(path) as log:
-        put = statistics.median(seconds(log.put, f"{name}/{n}", "x" * 200) for n in range(WRITES))
-        get = statistics.median(seconds(log.get, f"{name}/{n}") for n in range(WRITES))
-    print(f"{name}: median put {put * 1e3:.2f} ms, median get {get * 1e3:.2f} ms")
+def side_by_side(paths: dict[str, Path], rounds: int) -> None:
+    with ExitStack() as stack:
+        served = {name: stack.enter_context(servers.serving(path)) for name, path in paths.items()}
+        logs = {name: stack.enter_context(tlog.open(served[name].url, policy=paths[name] / "policy")) for name in paths}
+
+        def show(title: str, runs: dict[str, Callable[[], list[float]]], text: Callable[[list[float]], str]) -> None:
+            print(title, *(f"  {name:<12} {text(got)}" for name, got in timing.in_turn(runs, rounds).items()), sep="\n")
+
+        def appends(count: int, connections: int, **shape: int) -> dict[str, Callable[[], list[float]]]:
+            return {name: partial(appending, server, count, connections, **shape) for name, server in served.items()}
+
+        def getting(log: tlog.Log) -> list[float]:
+            return timing.milliseconds(lambda: log.get(agents.any_key()), 400)
+
+        show("One-change writes, one per request", appends(8_000, 256), timing.rate)
+        show("One-change writes, 256 per request", appends(16_000, 8, per_request=256), timing.rate)
+        show("Changes at 64 per write", appends(50_000, 128, per_write=64), timing.rate)
+        show("A get over HTTP", {name: partial(getting, log) for name, log in logs.items()}, timing.latency)
+        show("A put over HTTP", {name: putting(log, 400) for name, log in logs.items()}, timing.latency)
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch, Cluster(find_programs()) as cluster:
-        home, old = Path(scratch, "home"), Folder(Path(scratch, "log"))
-        new = Folder(Path(scratch, "keys"), Address(cluster.address))
-        os.environ.update(TLOG_HOME=str(home), PGPASSWORD=cluster.password)
-        measure("SQLite", old.path)
-        print(f"migrate: {(WRITES + 1) / seconds(move, old, new, home):,.0f} entries a second")
-        measure("PostgreSQL", new.path)
-        with tlog.open(new.path) as log:
-            log.add_rule("now", prefix=None, decider="admin", grace="0s")
-            for n in range(MIB_STORED):
-                log.put(f"large/{n}", secrets.token_bytes(1 << 20))
-            taken = seconds(log.erase, "large/0", rule="now", reason="measured")
-        print(f"one erasure among {MIB_STORED} MiB of values: {taken:.1f} s")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--changes", type=int, default=100_000, help="how many each log holds already")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Cluster(find_programs()) as cluster:
+        scratch = Path(folder)
+        servers.use_home(home := scratch / "home")
+        os.environ["PGPASSWORD"] = cluster.password
+        machine.describe(scratch)
+        old, new = Folder(scratch / "old"), Folder(scratch / "keys", Address(cluster.address))
+        for path in (old.path, scratch / "log"):
+            changes = agents.fill(path, options.changes, 10)
+        print(f"tlog migrate: {changes / seconds(move, old, new, home):,.0f} changes a second, at 10 per write")
+        side_by_side({"SQLite": scratch / "log", "PostgreSQL": new.path}, options.rounds)
+        for name, path in (("SQLite", scratch / "log"), ("PostgreSQL", new.path)):
+            with tlog.open(path) as log:
+                log.add_rule("now", prefix=None, decider="admin", grace="0s")
+                for n in range(MIB_STORED):
+                    log.put(f"large/{n}", secrets.token_bytes(1 << 20))
+                taken = seconds(log.erase, "large/0", rule="now", reason="measured")
+            print(f"One erasure on {name}, with {MIB_STORED} MiB of values more: {taken:.2f} s")
 
 
 if __name__ == "__main__":

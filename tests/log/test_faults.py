@@ -40,8 +40,8 @@ def asking(forge, query, **more):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE entries SET nodes = flip(nodes, 64) WHERE idx = 3",
-        "UPDATE entries SET nodes = substr(nodes, 1, 40) WHERE idx = 5",
+        "UPDATE entries SET nodes = flip(nodes, 32) WHERE idx = 3",
+        "UPDATE entries SET nodes = substr(nodes, 1, 20) WHERE idx = 5",
         "UPDATE entries SET nodes = 'text' WHERE idx = 5",
         "UPDATE entries SET leaf = flip(leaf, 30) WHERE idx = 2",
         "UPDATE entries SET leaf = 7 WHERE idx = 0",
@@ -63,7 +63,7 @@ def test_a_damaged_log_signs_neither_a_head_nor_a_statement(forge, damage):
 
 
 def test_no_statement_names_a_damaged_earlier_root(forge):
-    edit(forge, "UPDATE entries SET nodes = flip(nodes, 32) WHERE idx = 1")
+    edit(forge, "UPDATE entries SET nodes = flip(nodes, 0) WHERE idx = 1")
     is_damaged(forge, asking(forge, Query("key", "absent"), head=2, size=2))
 
 

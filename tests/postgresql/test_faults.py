@@ -108,7 +108,7 @@ def test_another_programs_schema_is_left_alone(address, cluster, tmp_path):
 
 def test_damage_stops_the_log(forge, cluster):
     write = forge.write("k").encode()
-    cluster.sql("UPDATE entries SET nodes = set_byte(nodes, 70, get_byte(nodes, 70) # 1) WHERE idx = 3")
+    cluster.sql("UPDATE entries SET nodes = set_byte(nodes, 38, get_byte(nodes, 38) # 1) WHERE idx = 3")
     with pytest.raises(VerificationFailed, match="damaged"), closing(engine_of(forge.path)) as engine:
         engine.append(write)
 
