@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("--changes", type=int, default=100_000, help="how many each log holds already")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    os.environ["TMPDIR"] = tempfile.gettempdir()  # on the disk, where the tests would keep their cluster in memory
     with tempfile.TemporaryDirectory() as folder, Cluster(find_programs()) as cluster:
         scratch = Path(folder)
         servers.use_home(home := scratch / "home")

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlog._errors import BadInput, Unavailable
+from tlog._system.exchange import encodings_for
 from tlog._system.http import Endpoint, normal_url
 
 GZIP = "Content-Encoding: gzip"
@@ -68,7 +69,8 @@ def test_requests_share_a_connection_until_it_is_closed(server, endpoint):
     assert endpoint.request("GET", "", limit=2).status == 200
     (line, headers, body), (second, _, _) = server.requests
     assert (line, body, second) == ("POST /base/add HTTP/1.1", b"data", "GET /base HTTP/1.1")
-    assert (headers["X-Test"], headers["Accept-Encoding"], server.connections) == ("1", "gzip, identity", 1)
+    assert (headers["X-Test"], headers["Accept-Encoding"], server.connections) == ("1", "identity", 1)
+    assert encodings_for("log.example") == "gzip, identity"
     endpoint.close()
     assert (get(endpoint).body, server.connections) == (b"ok", 2)
 

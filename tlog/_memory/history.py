@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from tlog._memory.authority import Authority
 from tlog._memory.entries import Body, Entry, Genesis, Items
-from tlog._memory.items import DELETE, Change, Record
+from tlog._memory.items import Change, Record
 from tlog._memory.names import Ref
 
 
@@ -132,15 +132,6 @@ def fact_at(index: Index, ref: Ref) -> Fact:
     return index.fact(change_at(index, ref).key, ref.entry)
 
 
-def facts_of(record: Record, index: Index) -> list[tuple[Change, Fact]]:
-    """What to index for a write, given an index of everything before it."""
-    place, logged_at, writer = record.entry.place, record.entry.logged_at, record.entry.body.writer
-    facts = []
-    for position, change in enumerate(record.beside.changes):
-        contributors = ""
-        if change.derived_from:
-            contributors = "\n".join(sorted({w for ref in change.derived_from for w in fact_at(index, ref).writers()}))
-        start, end = change.interval(logged_at)
-        deleted = 1 if change.op == DELETE else 0
-        facts.append((change, Fact(place, position, writer, deleted, change.basis, start, end, contributors)))
-    return facts
+def contributors_of(change: Change, index: Index) -> str:
+    """As a `Fact` has them, given an index of everything before the change."""
+    return "\n".join(sorted({writer for ref in change.derived_from for writer in fact_at(index, ref).writers()}))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from tlog._memory.authority import Authority
 from tlog._memory.entries import MARKING_KINDS, Body, Entry
-from tlog._memory.history import Fact, Mark, Span, facts_of
-from tlog._memory.items import Beside, Record
+from tlog._memory.history import Fact, Mark, Span, contributors_of
+from tlog._memory.items import DELETE, Beside, Record
 from tlog._memory.names import Ref
 
 
@@ -45,7 +45,9 @@ class Replay:
 
     def index(self, record: Record) -> None:
         entry = record.entry
-        for change, fact in facts_of(record, self):
+        for position, change in enumerate(record.beside.changes):
+            made = entry.place, position, entry.body.writer, int(change.op == DELETE), change.basis
+            fact = Fact(*made, *change.interval(entry.logged_at), contributors_of(change, self))
             self._facts[change.key][entry.place] = fact
             for parent in change.derived_from:
                 self._children[parent].append(fact.ref)

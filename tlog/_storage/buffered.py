@@ -7,33 +7,37 @@ leaves the database to work while other threads run.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tlog._storage.backend import Rows, Sql
 
-_MOST_ROWS = 256
+_MOST_ROWS = 512
 
 
 class Into(NamedTuple):
     table: str
-    width: int
     ending: str = ""
+    scattered: bool = False  # its rows come in no order, and go in twice as fast once sorted
 
 
 class Buffered:
     """`Sql`, in which every statement sees the rows that were inserted before it.
 
-    Extend `waiting[into]` by a row's values to insert it. Whoever commits must call `flush` first.
+    Append a row to `waiting[into]` to insert it. Whoever commits must call `flush` first.
     """
 
     def __init__(self, connection: Sql) -> None:
         self.connection = connection
-        self.waiting: defaultdict[Into, list[Any]] = defaultdict(list)
+        self.waiting: defaultdict[Into, list[tuple[Any, ...]]] = defaultdict(list)
 
     def flush(self) -> None:
         while self.waiting:
-            into, values = self.waiting.popitem()
-            for marks, bindings in in_runs(values, into.width):
+            into, rows = self.waiting.popitem()
+            if into.scattered:
+                rows.sort(key=itemgetter(0))
+            for marks, bindings in in_runs(list(chain.from_iterable(rows)), len(rows[0]) if rows else 1):
                 # Without OR FAIL, SQLite copies the pages to a temporary file, where no erasure reaches.
                 self.connection.execute(f"INSERT OR FAIL INTO {into.table} VALUES {marks} {into.ending}", bindings)
 

@@ -15,7 +15,7 @@ from tlog._storage.tiers import Tiers
 
 T = TypeVar("T")
 
-_ENTRIES, _LEAF_HASHES = Into("entries", 8), Into("recent_leaf_hashes", 2)
+_ENTRIES, _LEAF_HASHES = Into("entries"), Into("recent_leaf_hashes", scattered=True)
 _FRESH_ENTRIES = 8_192
 
 
@@ -98,8 +98,8 @@ class Entries:
         waiting, items, writer, signed_at = self.db.waiting, beside.items, body.writer, body.signed_at
         item_nodes = b"".join((beside.runs or runs_of(items))[: len(items) // RUN]) if len(items) >= RUN else None
         columns = (pack_nodes(nodes), logged_at, FAMILIES.get(body.kind, 0), signed_at)
-        waiting[_ENTRIES] += (index, *columns, leaf, item_nodes, pack_items(items))
-        waiting[_LEAF_HASHES] += (_start_of(nodes[0]), index)
+        waiting[_ENTRIES].append((index, *columns, leaf, item_nodes, pack_items(items)))
+        waiting[_LEAF_HASHES].append((_start_of(nodes[0]), index))
         if len(self._fresh) >= _FRESH_ENTRIES:
             self._fresh.clear()
         self._fresh[index] = logged_at, nodes

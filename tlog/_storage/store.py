@@ -9,7 +9,7 @@ from tlog._errors import Unavailable, VerificationFailed
 from tlog._memory.authority import Authority
 from tlog._memory.content import Content
 from tlog._memory.entries import AUTHORITY_KINDS
-from tlog._memory.history import Fact, Mark, change_at, facts_of
+from tlog._memory.history import Fact, Mark, change_at, contributors_of
 from tlog._memory.items import Record
 from tlog._memory.names import Ref
 from tlog._standards import merkle
@@ -27,7 +27,7 @@ LOST = "lost "  # and a range of entries, whose values a recovery could not brin
 MOVED, ARRIVING = "moved", "arriving"
 ERASED = Content(b"", b"", b"")
 
-_CONTENTS, _DERIVATIONS = Into("contents", 4), Into("derivations", 2)
+_CONTENTS, _DERIVATIONS = Into("contents"), Into("derivations")
 _OF_FAMILY = """SELECT idx FROM entries INDEXED BY by_family
     WHERE family > 0 AND family = ? AND idx >= ? AND idx < ? ORDER BY idx"""
 _UNSETTLED_ROWS, _UNSETTLED_BYTES = 65_536, 8 * _limits.MIB  # bound the memory of a long transaction
@@ -72,13 +72,15 @@ class Store(Entries):
         if contents:
             rows = self.db.waiting[_CONTENTS]
             for number, (salt, opening, value) in enumerate(contents, first):
-                rows += (number, salt, opening, value)
+                rows.append((number, salt, opening, value))
                 self._unsettled_bytes += len(opening) + len(value or b"")
         if kind == "write":
-            self._versions.add(facts_of(record, self))
-            for number, change in enumerate(beside.changes, first):
-                for parent in change.derived_from:
-                    self.db.waiting[_DERIVATIONS] += (id_of(parent), number)
+            contributors = {}
+            for position, change in enumerate(beside.changes):
+                if change.derived_from:
+                    contributors[position] = contributors_of(change, self)
+                    self.db.waiting[_DERIVATIONS] += [(id_of(ref), first + position) for ref in change.derived_from]
+            self._versions.add(record, contributors)
         elif kind in AUTHORITY_KINDS:
             self.authority.apply(entry)
         elif kind != "recall":

@@ -4,18 +4,19 @@ A span of level 1 sums up a run of versions, and a span of level n + 1 a run of 
 search up: no answer depends on where they start or end.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from tlog._memory.history import Fact, Span
-from tlog._memory.items import Change
+from tlog._memory.items import DELETE, Record
 from tlog._memory.times import NEVER
 from tlog._storage.buffered import Buffered, Into, in_runs
 from tlog._storage.tiers import Tiers
 
 FAN_OUT = 16
 
-_VERSIONS, _AUTHORS = Into("recent_versions", 9), Into("authors", 2, "ON CONFLICT DO NOTHING")
+_VERSIONS = Into("recent_versions", scattered=True)
+_AUTHORS = Into("authors", "ON CONFLICT DO NOTHING", scattered=True)
 _FACTS = f"""SELECT idx, position, writer, deleted, basis, valid_from, coalesce(valid_to, {NEVER}), contributors
     FROM versions WHERE key = ? AND idx >= ? AND idx < ? ORDER BY idx"""
 _SPANS = """SELECT first, last, min_from, max_from, max_to, max_basis, writers FROM spans
@@ -36,26 +37,18 @@ class VersionIndex:
         self._facts = lru_cache(16)(self._read_facts)
         self._spans = lru_cache(256)(self._read_spans)
 
-    def add(self, facts: Sequence[tuple[Change, Fact]]) -> None:
+    def add(self, record: Record, contributors: Mapping[int, str]) -> None:
+        """A row for each change of a write. `contributors` is by position, for the changes that have any."""
+        entry, logged_at, writer = record.entry.place, record.entry.logged_at, record.entry.body.writer
         versions, authors = self._db.waiting[_VERSIONS], self._db.waiting[_AUTHORS]
-        for change, (entry, position, writer, deleted, basis, start, end, contributors) in facts:
-            key = change.key
-            versions += (
-                key,
-                entry,
-                position,
-                writer,
-                deleted,
-                basis,
-                start,
-                None if end == NEVER else end,
-                contributors,
-            )
-            authors += (key, writer)
+        for position, (op, key, _, basis, start, end, _) in enumerate(record.beside.changes):
+            deleted, start = 1 if op == DELETE else 0, logged_at if start is None else start
+            versions.append((key, entry, position, writer, deleted, basis, start, end, contributors.get(position, "")))
+            authors.append((key, writer))
             # Counting a key's versions on every write would cost more than the write; a scattered few do it.
             if not (entry * 40_503 + position * 25_033 >> 9) % FAN_OUT:
                 self._sampled.append((key, entry + 1))
-        self.unsettled += len(facts)
+        self.unsettled += len(record.beside.changes)
 
     def settle(self) -> None:
         """Do what `add` has put off. The spans come out the same whenever this is called."""
@@ -72,7 +65,7 @@ class VersionIndex:
     def shared(self, keys: Sequence[str]) -> set[str]:
         """Those of the keys that more than one writer has changed."""
         found: set[str] = set()
-        for marks, some in in_runs(keys):
+        for marks, some in in_runs(sorted(keys)):
             query = f"""SELECT column1 FROM (VALUES {marks}) AS asked
                 WHERE EXISTS (SELECT 1 FROM authors WHERE key = column1 LIMIT 1 OFFSET 1)"""
             found.update(key for (key,) in self._db.execute(query, some))

@@ -37,8 +37,13 @@ def exchange(
         connection.sock.settimeout(connection.timeout)
     bounded = partial(_Response, deadline=deadline, budget=2 * limit + _FRAMING_BYTES)
     connection.response_class = bounded  # type: ignore[assignment]
-    connection.request(method, target, body, {"Accept-Encoding": "gzip, identity", **headers})
+    connection.request(method, target, body, {"Accept-Encoding": encodings_for(connection.host), **headers})
     return _read(connection.getresponse(), limit)
+
+
+def encodings_for(host: str) -> str:
+    """On this machine, compression costs time and saves none."""
+    return "identity" if host in ("127.0.0.1", "::1", "localhost") else "gzip, identity"
 
 
 def _remaining(deadline: float) -> float:
