@@ -73,7 +73,8 @@ def _table(versions: tuple[Version, ...], conflicts: frozenset[str]) -> str:
     )
     rest = f"<p>These are the first {_ROWS} of {len(versions):,} versions. The file holds them all.</p>"
     head = "".join(f"<th>{name}</th>" for name in ("Key", "Value", "Writer", "Logged"))
-    return f"<table class={'lone' if len(versions) == 1 else 'many'}><tr>{head}</tr>{rows}</table>{rest * (len(versions) > _ROWS)}"
+    kind = "lone" if len(versions) == 1 else "many"
+    return f'<table class="{kind}"><tr>{head}</tr>{rows}</table>{rest * (len(versions) > _ROWS)}'
 
 
 def _value(version: Version) -> str:

@@ -154,7 +154,8 @@ class Survey:
 
     def _page(self, query: Query, size: int) -> Page:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopping or not self._requests, _GIVE_WAY_SECONDS)
+            if self._writers.total() >= _limits.PAGE_ROWS:  # a short log is done sooner than it could give way
+                self._changed.wait_for(lambda: self._stopping or not self._requests, _GIVE_WAY_SECONDS)
         show = wire.OPENINGS if self._reading.connection.secret else wire.NOTHING  # a private name is in its opening
         return page_of(self._reading, query, Moment(size), show)
 

@@ -2,10 +2,13 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 // Controls other than tab and newline, and the characters that hide text or change its direction.
-const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+const UNSEEN =
+  /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
 export function visible(text) {
-  return String(text).replaceAll("\r\n", "\n").replace(UNSEEN, (one) => `\\u{${one.codePointAt(0).toString(16)}}`);
+  return String(text)
+    .replaceAll("\r\n", "\n")
+    .replace(UNSEEN, (one) => `\\u{${one.codePointAt(0).toString(16)}}`);
 }
 
 function nodes(children) {

@@ -62,11 +62,16 @@ export function later(make, waiting) {
 
 /** Says that a result is partial for as long as it is. */
 function surveyNotice({ done, read, of, problem, scope }, again) {
-  if (done) return scope.length > 0 && h("p.quiet", `This covers only the keys that you may read: ${scope.join(", ")}.`);
+  if (done)
+    return scope.length > 0 && h("p.quiet", `This covers only the keys that you may read: ${scope.join(", ")}.`);
   return h(
     "div.notice.partial",
     h("strong", "Partial"),
-    h("p", `This covers the first ${number(read)} of ${entries(of)}. `, problem ? sentence(problem) : "The rest are being checked."),
+    h(
+      "p",
+      `This covers the first ${number(read)} of ${entries(of)}. `,
+      problem ? sentence(problem) : "The rest are being checked.",
+    ),
     !problem && h("progress", { value: read, max: of, "aria-label": "Entries checked" }),
     problem && h("button", { type: "button", onclick: again }, "Try again"),
   );
@@ -103,12 +108,15 @@ export function windows({ list, fetch, row, empty, first }) {
       const rows = answer.rows.map(row);
       add(list, rows);
       if (focused) rows[0]?.querySelector("a, summary")?.focus();
-      if (!rows.length && answer.after && whole.isConnected) return await next(answer.after);
+      if (!rows.length && answer.after && (ready || whole.isConnected)) return await next(answer.after);
       const more = h("button", { type: "button", onclick: () => next(answer.after) }, "Show more");
       const left = answer.left ? `${number(answer.left)} more keys to look at.` : "There is more than is shown.";
       fill(foot, answer.after ? [more, h("span.quiet", left)] : !list.childElementCount && empty);
     } catch (error) {
-      fill(foot, failure(error, () => next(after)));
+      fill(
+        foot,
+        failure(error, () => next(after)),
+      );
     }
     foot.removeAttribute("aria-busy");
   };

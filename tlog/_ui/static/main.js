@@ -46,7 +46,10 @@ function navigate() {
 }
 
 function unknown() {
-  return [heading("No such view"), nothing("This address names no view.", h("a", { href: link("") }, "Go to the overview"))];
+  return [
+    heading("No such view"),
+    nothing("This address names no view.", h("a", { href: link("") }, "Go to the overview")),
+  ];
 }
 
 function locked() {
@@ -59,14 +62,19 @@ function locked() {
   };
   return [
     heading("This page is locked", "Each time tlog ui starts, it prints a new address that unlocks the page."),
-    card(null, h("form.controls", { onsubmit }, h("label.grow", "Paste that address", input), h("button.primary", "Unlock")), said),
+    card(
+      null,
+      h("form.controls", { onsubmit }, h("label.grow", "Paste that address", input), h("button.primary", "Unlock")),
+      said,
+    ),
   ];
 }
 
 function alarm({ trouble }) {
   if (!trouble) return null;
   const proof = h("a", { href: link("") }, "See the proof");
-  if (trouble.proved) return h("div.alarm.bad", h("strong", "Do not trust this log: it has been caught misbehaving."), proof);
+  if (trouble.proved)
+    return h("div.alarm.bad", h("strong", "Do not trust this log: it has been caught misbehaving."), proof);
   if (trouble.failed) return h("div.alarm.bad", h("strong", "The log has failed a check."), sentence(trouble.message));
   return h("div.alarm.warn", h("strong", "The log cannot be checked now."), sentence(trouble.message));
 }

@@ -40,14 +40,31 @@ export function nothing(title, words) {
 
 /** Pairs of a label and its content; a pair with no content is left out. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(([, content]) => content).map(([label, content]) => [h("dt", label), h("dd", content)]));
+  return h(
+    "dl.facts",
+    pairs.filter(([, content]) => content).map(([label, content]) => [h("dt", label), h("dd", content)]),
+  );
 }
 
 /** An empty table. On a phone its rows become cards, so each cell carries its column's name. */
 export function table(columns) {
   const body = h("tbody");
-  const element = h("table.rows", h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name)))), body);
-  const row = (cells) => h("tr", cells.map((cell, i) => h("td", { "data-label": columns[i] }, h("div", cell))));
+  const element = h(
+    "table.rows",
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    body,
+  );
+  const row = (cells) =>
+    h(
+      "tr",
+      cells.map((cell, i) => h("td", { "data-label": columns[i] }, h("div", cell))),
+    );
   return { element, body, row };
 }
 
@@ -55,7 +72,11 @@ export function tabs(names, chosen) {
   const tab = ([name, label], i) => {
     const go = (event) => (event.currentTarget.href = changed({ tab: i ? name : null }));
     const current = name === chosen && "page";
-    return h("a", { id: `tab-${name}`, href: changed({ tab: i ? name : null }), "aria-current": current, onclick: go }, label);
+    return h(
+      "a",
+      { id: `tab-${name}`, href: changed({ tab: i ? name : null }), "aria-current": current, onclick: go },
+      label,
+    );
   };
   return h("nav.tabs", { "aria-label": "Parts of this view" }, Object.entries(names).map(tab));
 }
@@ -91,12 +112,21 @@ export function value(version) {
 }
 
 export function byline(version) {
-  return h("p.byline", writer(version.writer), h("span", `version ${version.ref}`), h("span", "logged ", time(version.logged_at)), badges(version));
+  return h(
+    "p.byline",
+    writer(version.writer),
+    h("span", `version ${version.ref}`),
+    h("span", "logged ", time(version.logged_at)),
+    badges(version),
+  );
 }
 
 /** Versions that are live together, next to one another. */
 export function sideBySide(versions) {
-  return h("div.sides", versions.map((version) => h("article.side", byline(version), value(version))));
+  return h(
+    "div.sides",
+    versions.map((version) => h("article.side", byline(version), value(version))),
+  );
 }
 
 /** The hunks of a unified diff. */
@@ -107,5 +137,8 @@ export function hunks({ lines, more }) {
     if (text.startsWith("@@")) return h("div.hunk", `Line ${Math.max(1, /\+(\d+)/.exec(text)[1])}`);
     return h({ "+": "ins", "-": "del" }[text[0]] ?? "div", text.slice(1) || " ");
   };
-  return [h("div.hunks", { tabindex: 0 }, lines.map(line)), more > 0 && h("p.quiet", `${number(more)} more lines are not shown.`)];
+  return [
+    h("div.hunks", { tabindex: 0 }, lines.map(line)),
+    more > 0 && h("p.quiet", `${number(more)} more lines are not shown.`),
+  ];
 }

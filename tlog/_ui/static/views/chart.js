@@ -10,12 +10,19 @@ import { clock, count, day, duration, moment, number } from "../words.js";
 const CLOCKS = { logged: "When logged", valid: "When it held" };
 
 export function chart(params) {
-  return h("section.card.chart", surveyed(() => ask("chart", { clock: params.clock }), draw));
+  return h(
+    "section.card.chart",
+    surveyed(() => ask("chart", { clock: params.clock }), draw),
+  );
 }
 
 function draw(answer) {
   const choice = ([name, label]) =>
-    h("a", { id: `clock-${name}`, href: changed({ clock: name }), "aria-current": name === answer.clock && "true" }, label);
+    h(
+      "a",
+      { id: `clock-${name}`, href: changed({ clock: name }), "aria-current": name === answer.clock && "true" },
+      label,
+    );
   const choices = h("nav.choices", { "aria-label": "Clock" }, Object.entries(CLOCKS).map(choice));
   const title = h("header.split", h("h2", "Writes over time"), choices);
   if (!answer.changes) return [title, answer.survey.done && nothing("Nothing has been written yet.")];
@@ -29,7 +36,10 @@ function draw(answer) {
     title,
     h("p.quiet", `${count(answer.changes, "change")} by ${count(answer.writers, "writer")}. ${each}`),
     plot(bars, series, step),
-    h("ul.legend", series.map((one) => h("li", writer(one.writer), h("span.quiet", number(sum(one.counts)))))),
+    h(
+      "ul.legend",
+      series.map((one) => h("li", writer(one.writer), h("span.quiet", number(sum(one.counts))))),
+    ),
     h("details", h("summary", "As a table"), asTable(bars, series)),
   ];
 }
@@ -42,15 +52,21 @@ function plot(bars, series, step) {
     return value > 0 && element;
   };
   const bar = ({ from, counts }) => {
-    const lines = counts.flatMap((value, i) => (value ? [`${series[i].writer ?? "All others"}: ${number(value)}`] : []));
+    const lines = counts.flatMap((value, i) =>
+      value ? [`${series[i].writer ?? "All others"}: ${number(value)}`] : [],
+    );
     return h("div.bar", { title: [moment(from), ...lines].join("\n") }, counts.map(piece));
   };
-  const label = (when) => h("span", step < 86_400 ? `${day(when)}, ${clock(when).slice(0, step < 60 ? 8 : 5)} UTC` : day(when));
+  const label = (when) =>
+    h("span", step < 86_400 ? `${day(when)}, ${clock(when).slice(0, step < 60 ? 8 : 5)} UTC` : day(when));
   const ends = bars.length > 1 ? [bars[0].from, bars.at(-1).from] : [bars[0].from];
   return h(
     "div.plot",
     { role: "img", "aria-label": "Changes over time, by writer. The table below has the numbers." },
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", number(value)))),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", number(value))),
+    ),
     h("div.bars", bars.map(bar)),
     h("div.axis", ends.map(label)),
   );
@@ -58,7 +74,9 @@ function plot(bars, series, step) {
 
 function asTable(bars, series) {
   const { element, body, row } = table(["From", ...series.map((one) => one.writer ?? "All others")]);
-  body.append(...bars.filter((bar) => sum(bar.counts)).map((bar) => row([moment(bar.from), ...bar.counts.map(number)])));
+  body.append(
+    ...bars.filter((bar) => sum(bar.counts)).map((bar) => row([moment(bar.from), ...bar.counts.map(number)])),
+  );
   return element;
 }
 

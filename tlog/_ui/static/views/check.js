@@ -43,8 +43,16 @@ export function check() {
   if (dropped) examine(dropped);
   dropped = null;
   return [
-    heading("Check a file", "A receipt, an evidence file, an erasure certificate or evidence of misbehaviour. Your client checks it, and the log never sees it."),
-    h("label.drop", h("strong", "Drop a file anywhere on this page"), h("span", "or choose one"), h("input.unseen", { type: "file", onchange })),
+    heading(
+      "Check a file",
+      "A receipt, an evidence file, an erasure certificate or evidence of misbehaviour. Your client checks it, and the log never sees it.",
+    ),
+    h(
+      "label.drop",
+      h("strong", "Drop a file anywhere on this page"),
+      h("span", "or choose one"),
+      h("input.unseen", { type: "file", onchange }),
+    ),
     result,
   ];
 }
@@ -56,30 +64,53 @@ function outcome(found, name) {
       "section.card.outcome.bad",
       h("h2.verdict", "Not verified: this file proves nothing"),
       h("p", h("bdi", name), `: ${found.reason}.`),
-      h("p.quiet", "It may be damaged, altered, or from a log that you do not trust. That alone does not show who is at fault: ask for another copy."),
+      h(
+        "p.quiet",
+        "It may be damaged, altered, or from a log that you do not trust. That alone does not show who is at fault: ask for another copy.",
+      ),
     );
   }
   const { history } = found;
   const onclick = () => save(`${name}.html`, found.report);
   const support = ({ name, yes, words }) => h("li.question", mark(yes), h("h3", name), h("p", words));
-  const compared = history.same ? "It is part of the history that the log shows you now." : sentence(`it could not be matched with what the log shows you now: ${history.why ?? "they conflict"}`);
-  const version = (one) => h("article.side", h("h3", h("bdi", one.key), one.conflict && badge("conflict", "bad")), byline(one), value(one));
+  const compared = history.same
+    ? "It is part of the history that the log shows you now."
+    : sentence(`it could not be matched with what the log shows you now: ${history.why ?? "they conflict"}`);
+  const version = (one) =>
+    h("article.side", h("h3", h("bdi", one.key), one.conflict && badge("conflict", "bad")), byline(one), value(one));
   return [
     history.accusation && accusation(history.accusation, "h2", async () => history.evidence),
     h(
       "section.card.outcome.good",
-      h("header.split", h("h2.verdict", `Verified: ${found.title.toLowerCase()}`), h("button", { type: "button", onclick }, "Save a printable account")),
+      h(
+        "header.split",
+        h("h2.verdict", `Verified: ${found.title.toLowerCase()}`),
+        h("button", { type: "button", onclick }, "Save a printable account"),
+      ),
       h("p.quiet", h("bdi", name)),
       h("p.claim", found.claim),
       h("h3", "Who stands behind it"),
-      h("ul.questions", [...found.supports, { name: "Your own view", yes: history.same, words: compared }].map(support)),
+      h(
+        "ul.questions",
+        [...found.supports, { name: "Your own view", yes: history.same, words: compared }].map(support),
+      ),
     ),
     found.count > 0 &&
       card(
         "What is in it",
-        found.count > found.versions.length && h("p.caution", `These are the first ${found.versions.length} of ${count(found.count, "version")}. All were checked.`),
+        found.count > found.versions.length &&
+          h(
+            "p.caution",
+            `These are the first ${found.versions.length} of ${count(found.count, "version")}. All were checked.`,
+          ),
         h("div.sides.contents", found.versions.map(version)),
       ),
-    card("What it shows, and what it does not", h("ul.steps", found.remarks.map((line) => h("li", line)))),
+    card(
+      "What it shows, and what it does not",
+      h(
+        "ul.steps",
+        found.remarks.map((line) => h("li", line)),
+      ),
+    ),
   ];
 }

@@ -39,7 +39,9 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
       onchange: ({ target }) => target.validity.valid && choose(name, target.value && endOfSecond(target.value)),
     });
   const sliders = {
-    at: slider("at", ({ target }) => choose("at", Number(target.value) === size && id === "to" ? null : `@${target.value}`)),
+    at: slider("at", ({ target }) =>
+      choose("at", Number(target.value) === size && id === "to" ? null : `@${target.value}`),
+    ),
     valid: slider("valid", ({ target }) => choose("valid", stops[target.value])),
   };
   const labels = { at: "What the log knew", valid: "What held in the world" };
@@ -51,7 +53,11 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
     const timed = (when) => (Number.isNaN(Date.parse(when)) ? when : moment(when));
     const { at, valid } = chosen;
     const words = {
-      at: !at ? `Now, with ${entries(size)}` : at.startsWith("@") ? `After ${entries(Number(at.slice(1)))} of ${number(size)}` : timed(at),
+      at: !at
+        ? `Now, with ${entries(size)}`
+        : at.startsWith("@")
+          ? `After ${entries(Number(at.slice(1)))} of ${number(size)}`
+          : timed(at),
       valid: valid ? timed(valid) : "At that same time",
     };
     for (const name of ["at", "valid"]) {
@@ -69,7 +75,11 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
 
   function placeValid() {
     const reached = stops.findLastIndex((stop) => new Date(stop ?? Date.now()) <= new Date(chosen.valid));
-    Object.assign(sliders.valid, { min: 0, max: stops.length - 1, value: chosen.valid ? Math.max(reached, 0) : stops.indexOf(null) });
+    Object.assign(sliders.valid, {
+      min: 0,
+      max: stops.length - 1,
+      value: chosen.valid ? Math.max(reached, 0) : stops.indexOf(null),
+    });
   }
 
   onStops((given) => {
@@ -79,8 +89,19 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
   placeValid();
   describe();
   const dial = (name) =>
-    h("div.dial", h("label", { for: sliders[name].id }, labels[name]), outputs[name], sliders[name], h("span.exact", fields[name], "UTC"));
-  const element = h("fieldset.clocks", h("legend", { class: title ? null : "unseen" }, title ?? "The moment shown"), dial("at"), dial("valid"));
+    h(
+      "div.dial",
+      h("label", { for: sliders[name].id }, labels[name]),
+      outputs[name],
+      sliders[name],
+      h("span.exact", fields[name], "UTC"),
+    );
+  const element = h(
+    "fieldset.clocks",
+    h("legend", { class: title ? null : "unseen" }, title ?? "The moment shown"),
+    dial("at"),
+    dial("valid"),
+  );
 
   /** Show what the chosen moment came to. */
   element.settled = (found) => {
@@ -88,7 +109,8 @@ export function clocks({ id, title, size, chosen, onStops, onchange }) {
     const times = { at: bySize ? found.logged_at : (chosen.at ?? found.valid), valid: found.valid };
     for (const name of ["at", "valid"]) {
       const when = new Date(times[name] ?? NaN);
-      if (document.activeElement !== fields[name]) fields[name].value = Number.isNaN(+when) ? "" : when.toISOString().slice(0, 19);
+      if (document.activeElement !== fields[name])
+        fields[name].value = Number.isNaN(+when) ? "" : when.toISOString().slice(0, 19);
     }
     if (document.activeElement !== sliders.at) sliders.at.value = found.size;
     if (document.activeElement !== sliders.valid) placeValid();

@@ -20,10 +20,20 @@ export function departures({ pinned, params }) {
     event.preventDefault();
     location.hash = changed({ archive: archive.value.trim() });
   };
-  const form = h("form.controls", { onsubmit }, h("label.grow", "If old sentences are moved to an archive, name it", archive), h("button", "Sort again"));
+  const form = h(
+    "form.controls",
+    { onsubmit },
+    h("label.grow", "If old sentences are moved to an archive, name it", archive),
+    h("button", "Sort again"),
+  );
   const box = Object.hasOwn(BOXES, params.box) ? params.box : "no_trace";
-  const sorted = async () => boxes(await ask("departures", { key: pinned.key, at: pinned.at, archive: params.archive }), box);
-  return card("Sentences that have left this key", later(sorted, "Comparing each version with the next. A long history takes a while…"), form);
+  const sorted = async () =>
+    boxes(await ask("departures", { key: pinned.key, at: pinned.at, archive: params.archive }), box);
+  return card(
+    "Sentences that have left this key",
+    later(sorted, "Comparing each version with the next. A long history takes a while…"),
+    form,
+  );
 }
 
 function boxes(found, chosen) {
@@ -41,7 +51,12 @@ function boxes(found, chosen) {
       "li",
       h("blockquote", one.sentence),
       one.trace && h("p.trace", "Now, in ", h("bdi", one.trace_key), ": ", h("q", one.trace)),
-      h("p.byline", h("a", { href: changed({ tab: "history", ref: one.ref }) }, `Last in version ${one.ref}`), time(one.at), one.writers.length > 0 && ["rewritten by", one.writers.map(writer)]),
+      h(
+        "p.byline",
+        h("a", { href: changed({ tab: "history", ref: one.ref }) }, `Last in version ${one.ref}`),
+        time(one.at),
+        one.writers.length > 0 && ["rewritten by", one.writers.map(writer)],
+      ),
     );
   const listed = found.boxes[chosen];
   const cautions = [
@@ -51,7 +66,10 @@ function boxes(found, chosen) {
     listed.length < found.totals[chosen] && `Only the newest ${listed.length} are listed.`,
   ];
   return [
-    h("p.quiet", `${count(total, "sentence")} left in ${count(found.rewrites, "rewrite")}, up to now. They are sorted by their words alone, so this is a guide and not a proof.`),
+    h(
+      "p.quiet",
+      `${count(total, "sentence")} left in ${count(found.rewrites, "rewrite")}, up to now. They are sorted by their words alone, so this is a guide and not a proof.`,
+    ),
     h("nav.tiles", { "aria-label": "Kinds of departure" }, Object.entries(BOXES).map(tile)),
     cautions.filter(Boolean).map((words) => h("p.caution", words)),
     slices(h("ul.departed"), listed, 20, row, nothing("No sentence is of this kind.")),

@@ -14,7 +14,11 @@ export function heldAccusation() {
 export function accusation(found, level, evidence) {
   const isFork = found.kind === "fork";
   const said = h("div");
-  const onclick = () => evidence().then((data) => save(`${found.kind}.evidence`, data), (error) => fill(said, failure(error)));
+  const onclick = () =>
+    evidence().then(
+      (data) => save(`${found.kind}.evidence`, data),
+      (error) => fill(said, failure(error)),
+    );
   const meaning = isFork
     ? "It signed two histories that cannot both be true, so different people may have been shown different memory."
     : "It signed something that its own rules forbid.";
@@ -33,8 +37,18 @@ export function accusation(found, level, evidence) {
       h(
         "ol.steps",
         h("li", "Stop relying on this log, and have its operator stop every server of it."),
-        h("li", "Keep the evidence. Anyone can check it without the log, on this page or with ", h("code", "tlog judge"), "."),
-        h("li", isFork ? "Find the cause. Most forks are accidents, such as a restored backup; if not, its key may be stolen." : "Find the cause."),
+        h(
+          "li",
+          "Keep the evidence. Anyone can check it without the log, on this page or with ",
+          h("code", "tlog judge"),
+          ".",
+        ),
+        h(
+          "li",
+          isFork
+            ? "Find the cause. Most forks are accidents, such as a restored backup; if not, its key may be stolen."
+            : "Find the cause.",
+        ),
       ),
     ),
   ];
@@ -44,11 +58,19 @@ function histories({ shared, sides }) {
   const known = shared !== null;
   const span = shared === 1 ? "Entry 0" : `Entries 0 to ${number(shared - 1)}`;
   const trunk = !known
-    ? [h("strong", `They part somewhere in the first ${entries(sides[0].size)}`), h("span", "Finding the very entry takes the hashes of both histories, and nobody who answered has both.")]
+    ? [
+        h("strong", `They part somewhere in the first ${entries(sides[0].size)}`),
+        h("span", "Finding the very entry takes the hashes of both histories, and nobody who answered has both."),
+      ]
     : shared
       ? [h("strong", `${entries(shared)} in common`), h("span", `${span}. They part at entry ${number(shared)}.`)]
       : [h("strong", "Nothing in common"), h("span", "They part at the very first entry.")];
-  return h(`div.fork.${known ? "exact" : "inexact"}`, h("div.trunk", trunk), h("div.junction"), sides.map((side, i) => branch(side, "AB"[i], shared)));
+  return h(
+    `div.fork.${known ? "exact" : "inexact"}`,
+    h("div.trunk", trunk),
+    h("div.junction"),
+    sides.map((side, i) => branch(side, "AB"[i], shared)),
+  );
 }
 
 function branch(side, letter, shared) {
@@ -69,7 +91,10 @@ function branch(side, letter, shared) {
       "li.tip",
       h("strong", `History ${letter}: ${entries(side.size)}`),
       h("span", "Signed by the log as ", h("code", { title: side.root }, side.root.slice(0, 12))),
-      h("span", side.holders.length ? sentence(`held by ${side.holders.join(", and ")}`) : "Only its signed head is at hand."),
+      h(
+        "span",
+        side.holders.length ? sentence(`held by ${side.holders.join(", and ")}`) : "Only its signed head is at hand.",
+      ),
     ),
   );
 }

@@ -8,20 +8,26 @@ import { badge, badges, byline, card, colourOf, facts, hunks, nothing, time, val
 import { count, day, moment } from "../words.js";
 
 export function details(version) {
-  const decision = (made) => made && [`by ${made.by} under the rule ${made.rule}, `, time(made.at), made.reason && h("q", made.reason)];
-  return facts([
-    ["Holds from", time(version.valid_from)],
-    ["Holds until", version.valid_to && [time(version.valid_to), version.extended_by && `, as moved by ${version.extended_by}`]],
-    ["Activity", version.activity],
-    ["Sources", version.sources?.map((source) => h("div", source))],
-    ["Derived from", version.derived_from.join(", ")],
-    ["Contradicts", version.contradicts.join(", ")],
-    ["Retracted by", version.retracted_by],
-    ["Hidden", decision(version.hidden)],
-    ["Erased", decision(version.erased)],
-    ["Metadata", version.metadata && h("code", version.metadata)],
-    ["SHA-256", version.sha256 && h("code", version.sha256)],
-  ].map(([label, content]) => [label, content?.length === 0 ? null : content]));
+  const decision = (made) =>
+    made && [`by ${made.by} under the rule ${made.rule}, `, time(made.at), made.reason && h("q", made.reason)];
+  return facts(
+    [
+      ["Holds from", time(version.valid_from)],
+      [
+        "Holds until",
+        version.valid_to && [time(version.valid_to), version.extended_by && `, as moved by ${version.extended_by}`],
+      ],
+      ["Activity", version.activity],
+      ["Sources", version.sources?.map((source) => h("div", source))],
+      ["Derived from", version.derived_from.join(", ")],
+      ["Contradicts", version.contradicts.join(", ")],
+      ["Retracted by", version.retracted_by],
+      ["Hidden", decision(version.hidden)],
+      ["Erased", decision(version.erased)],
+      ["Metadata", version.metadata && h("code", version.metadata)],
+      ["SHA-256", version.sha256 && h("code", version.sha256)],
+    ].map(([label, content]) => [label, content?.length === 0 ? null : content]),
+  );
 }
 
 export async function history({ memory, pinned, params, ref }) {
@@ -77,14 +83,27 @@ async function inspect(asked) {
 }
 
 export function blame({ memory, pinned }) {
-  if (memory.conflict) return nothing("Writers disagree, so there is no one text to trace.", "The history shows each version.");
-  if (memory.versions.every((version) => version.text === null)) return nothing("This key holds no text at this moment.");
+  if (memory.conflict)
+    return nothing("Writers disagree, so there is no one text to trace.", "The history shows each version.");
+  if (memory.versions.every((version) => version.text === null))
+    return nothing("This key holds no text at this moment.");
   const row = (run) =>
     h(
       `li.${colourOf(run.writer)}`,
-      h("a", { href: changed({ tab: "history", ref: run.ref }), title: run.activity }, writer(run.writer), h("span", `${day(run.valid_from)} · ${run.ref}`)),
-      h("div.lines", run.lines.map((line, i) => h("div", { "data-line": run.first + i }, h("span", line || " ")))),
+      h(
+        "a",
+        { href: changed({ tab: "history", ref: run.ref }), title: run.activity },
+        writer(run.writer),
+        h("span", `${day(run.valid_from)} · ${run.ref}`),
+      ),
+      h(
+        "div.lines",
+        run.lines.map((line, i) => h("div", { "data-line": run.first + i }, h("span", line || " "))),
+      ),
     );
   const fetch = (after) => ask("blame", { ...pinned, after });
-  return card("Who brought in each line", windows({ list: h("ol.blame"), fetch, row, empty: nothing("The value is empty.") }));
+  return card(
+    "Who brought in each line",
+    windows({ list: h("ol.blame"), fetch, row, empty: nothing("The value is empty.") }),
+  );
 }

@@ -11,7 +11,14 @@ import { blame, details, history } from "./history.js";
 import { lineage } from "./lineage.js";
 import { merklePath } from "./merkle.js";
 
-const TABS = { value: "Value", history: "History", blame: "Blame", provenance: "Provenance", departures: "Departures", proof: "Merkle path" };
+const TABS = {
+  value: "Value",
+  history: "History",
+  blame: "Blame",
+  provenance: "Provenance",
+  departures: "Departures",
+  proof: "Merkle path",
+};
 const PARTS = { value: held, history, blame, provenance: lineage, departures, proof: merklePath };
 
 export function key(params) {
@@ -23,7 +30,12 @@ export function key(params) {
     const memory = await found;
     fill(name, memory.key);
     const then = `As the log knew it with ${entries(memory.moment.size)}, for ${moment(memory.moment.valid)}. `;
-    fill(when, params.at || params.valid ? [then, h("a", { href: changed({ at: null, valid: null }) }, "Go to now")] : "As it stands now.");
+    fill(
+      when,
+      params.at || params.valid
+        ? [then, h("a", { href: changed({ at: null, valid: null }) }, "Go to now")]
+        : "As it stands now.",
+    );
     if (!memory.ref) return nothing("Nothing had been written to this key.", "An evidence file proves that, too.");
     const pinned = { key: params.key, at: memory.moment.at, valid: memory.moment.valid };
     return PARTS[tab]({ memory, pinned, params, ref: params.ref ?? memory.ref });
@@ -41,19 +53,40 @@ function evidenceButton(asked, name, said) {
   const values = h("input", { type: "checkbox", checked: true });
   const onclick = async () => {
     try {
-      const file = `${name.textContent.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 80).replace(/^-|-$/g, "") || "key"}.evidence`;
+      const file = `${
+        name.textContent
+          .replace(/[^\p{L}\p{N}]+/gu, "-")
+          .slice(0, 80)
+          .replace(/^-|-$/g, "") || "key"
+      }.evidence`;
       save(file, await download("evidence", { ...asked, values: values.checked ? null : "no" }));
-      fill(said, h("div.notice.good", h("p", `Saved ${file}. It proves what this key held to anyone who has the log's policy, without the log.`)));
+      fill(
+        said,
+        h(
+          "div.notice.good",
+          h("p", `Saved ${file}. It proves what this key held to anyone who has the log's policy, without the log.`),
+        ),
+      );
     } catch (error) {
       fill(said, failure(error));
     }
   };
-  return h("div.action", h("button.primary", { type: "button", onclick }, "Save the evidence file"), h("label", values, "with the value"));
+  return h(
+    "div.action",
+    h("button.primary", { type: "button", onclick }, "Save the evidence file"),
+    h("label", values, "with the value"),
+  );
 }
 
 function held({ memory }) {
-  if (!memory.versions.length) return nothing("This key has no value at this moment.", "Its history shows what it held at others.");
-  if (memory.versions.length === 1) return card(null, byline(memory.versions[0]), value(memory.versions[0]), details(memory.versions[0]));
+  if (!memory.versions.length)
+    return nothing("This key has no value at this moment.", "Its history shows what it held at others.");
+  if (memory.versions.length === 1)
+    return card(null, byline(memory.versions[0]), value(memory.versions[0]), details(memory.versions[0]));
   const title = memory.conflict ? "Writers disagree, and every version stands" : "Several versions stand together";
-  return h("section.card", h("header.split", h("h2", title), memory.conflict && badge("conflict", "bad")), sideBySide(memory.versions));
+  return h(
+    "section.card",
+    h("header.split", h("h2", title), memory.conflict && badge("conflict", "bad")),
+    sideBySide(memory.versions),
+  );
 }

@@ -13,7 +13,10 @@ export async function lineage({ pinned, ref }) {
   const versions = [...ancestors, version, ...descendants];
   const boxes = new Map(versions.map((one) => [one.ref, versionBox(one, one === version)]));
   const rows = ranks(versions).map((row) => row.map((one) => boxes.get(one.ref)));
-  const edges = route(rows, versions.flatMap((one) => one.derived_from.map((from) => [boxes.get(from), boxes.get(one.ref)])));
+  const edges = route(
+    rows,
+    versions.flatMap((one) => one.derived_from.map((from) => [boxes.get(from), boxes.get(one.ref)])),
+  );
 
   const origins = [
     originBox("Written by", writer(version.writer)),
@@ -21,12 +24,16 @@ export async function lineage({ pinned, ref }) {
     ...(version.sources ?? []).slice(0, SOURCES).map((source) => originBox("From the source", source)),
   ].filter(Boolean);
   const own = rows.findIndex((row) => row.includes(boxes.get(version.ref)));
-  if (own) rows[own - 1].splice(rows[own - 1].findLastIndex((box) => leadsTo(box, boxes.get(version.ref), edges)) + 1, 0, ...origins);
+  if (own) rows[own - 1].unshift(...origins);
   else rows.unshift(origins);
   edges.push(...origins.map((box) => [box, boxes.get(version.ref), "said"]));
 
   const wires = svg("svg", { "aria-hidden": "true" });
-  const graph = h("div.graph", wires, rows.map((row) => h("div.rank", row)));
+  const graph = h(
+    "div.graph",
+    wires,
+    rows.map((row) => h("div.rank", row)),
+  );
   const pan = h("div.pan", graph);
   new ResizeObserver(() => {
     const chosen = boxes.get(version.ref);
@@ -36,10 +43,15 @@ export async function lineage({ pinned, ref }) {
   const contributors = [...new Set([...ancestors, version].flatMap((one) => one.writer ?? []))];
   return card(
     `Where version ${version.ref} came from, and what was built on it`,
-    h("p.quiet", "An arrow leads from a version to one that was derived from it. Dashed boxes are its writer's own account."),
+    h(
+      "p.quiet",
+      "An arrow leads from a version to one that was derived from it. Dashed boxes are its writer's own account.",
+    ),
     partial && h("p.caution", "Partial: only the nearest versions are drawn. Choose one to go on from there."),
-    version.sources?.length > SOURCES && h("p.caution", `Only ${SOURCES} of its ${version.sources.length} sources are drawn. The history lists them all.`),
-    scope.length > 0 && h("p.caution", `You may read only under ${scope.join(", ")}, so more may have been built on it.`),
+    version.sources?.length > SOURCES &&
+      h("p.caution", `Only ${SOURCES} of its ${version.sources.length} sources are drawn. The history lists them all.`),
+    scope.length > 0 &&
+      h("p.caution", `You may read only under ${scope.join(", ")}, so more may have been built on it.`),
     pan,
     h("p.byline", "Contributors:", contributors.map(writer)),
   );
@@ -76,18 +88,17 @@ function route(rows, pairs) {
   }
   rows.slice(1).forEach((row, i) => {
     const above = (box) => edges.filter(([, to]) => to === box).map(([from]) => rows[i].indexOf(from));
-    const middle = new Map(row.map((box) => [box, above(box).reduce((sum, place, _, all) => sum + place / all.length, 0)]));
+    const middle = new Map(
+      row.map((box) => [box, above(box).reduce((sum, place, _, all) => sum + place / all.length, 0)]),
+    );
     row.sort((a, b) => middle.get(a) - middle.get(b)); // each box goes under what it comes from, so that few edges cross
   });
   return edges;
 }
 
-function leadsTo(box, other, edges) {
-  return edges.some(([from, to]) => from === box && to === other);
-}
-
 function versionBox(version, isChosen) {
-  if (version.unreadable) return h("div.node.origin", h("strong", `Version ${version.ref}`), h("span", "You may not read it"));
+  if (version.unreadable)
+    return h("div.node.origin", h("strong", `Version ${version.ref}`), h("span", "You may not read it"));
   const from = version.derived_from.length > 0 && h("span.unseen", `derived from ${version.derived_from.join(", ")}`);
   return h(
     `a.node.${colourOf(version.writer)}`,
@@ -109,5 +120,8 @@ function wire([from, to, kind = "derived"]) {
   const [x2, y2] = [to.offsetLeft + to.offsetWidth / 2, to.offsetTop];
   const curve = (end) => `M${x1} ${y1}C${x1} ${(y1 + end) / 2} ${x2} ${(y1 + end) / 2} ${x2} ${end}`;
   if (to.matches(".lane")) return svg("path", { d: `${curve(y2)}v${to.offsetHeight}` });
-  return [svg(`path.${kind}`, { d: curve(y2 - 8) }), svg("polygon", { points: `${x2 - 5},${y2 - 9} ${x2 + 5},${y2 - 9} ${x2},${y2 - 1}` })];
+  return [
+    svg(`path.${kind}`, { d: curve(y2 - 8) }),
+    svg("polygon", { points: `${x2 - 5},${y2 - 9} ${x2 + 5},${y2 - 9} ${x2},${y2 - 1}` }),
+  ];
 }

@@ -53,7 +53,10 @@ export function memory(params, status) {
     tabs(TABS, tab),
     h("section.card", fromClocks, toClocks),
     tab === "keys" && h("section.card", filter("q", "Search the keys", "Search the names of keys"), result),
-    tab === "changes" && [filter("prefix", "Only under this folder", "Only under this folder, such as user/42"), result],
+    tab === "changes" && [
+      filter("prefix", "Only under this folder", "Only under this folder, such as user/42"),
+      result,
+    ],
     tab === "conflicts" && result,
   ];
 }
@@ -63,8 +66,14 @@ function differences(asked) {
   const row = (one) =>
     h(
       "section.card.difference",
-      h("header.split", h("h2", h("a", { href: keyLink(one.logged_key, { tab: "history" }) }, h("bdi", one.key))), badge(one.change, TONES[one.change])),
-      (one.after.length ? one.after : one.before).map((version) => add(byline(version), !one.after.length && "wrote what was removed")),
+      h(
+        "header.split",
+        h("h2", h("a", { href: keyLink(one.logged_key, { tab: "history" }) }, h("bdi", one.key))),
+        badge(one.change, TONES[one.change]),
+      ),
+      (one.after.length ? one.after : one.before).map((version) =>
+        add(byline(version), !one.after.length && "wrote what was removed"),
+      ),
       hunks(one),
     );
   const fetch = (after) => ask("diff", { ...asked, after });
@@ -78,11 +87,23 @@ function conflicts(moment) {
   const row = ({ key, versions }) =>
     h(
       "section.card.conflict",
-      h("header.split", h("h2", h("a", { href: keyLink(versions[0].logged_key) }, h("bdi", key))), badge(`${count(versions.length, "version")} at once`, "bad")),
+      h(
+        "header.split",
+        h("h2", h("a", { href: keyLink(versions[0].logged_key) }, h("bdi", key))),
+        badge(`${count(versions.length, "version")} at once`, "bad"),
+      ),
       sideBySide(versions),
     );
   return [
-    h("p.quiet", "These writers changed a key unaware of one another. No clock picks a winner: all stand until someone who has read them writes again."),
-    windows({ list: h("div.stack"), fetch: (after) => ask("conflicts", { ...moment, after }), row, empty: nothing("No writers disagree at this moment.") }),
+    h(
+      "p.quiet",
+      "These writers changed a key unaware of one another. No clock picks a winner: all stand until someone who has read them writes again.",
+    ),
+    windows({
+      list: h("div.stack"),
+      fetch: (after) => ask("conflicts", { ...moment, after }),
+      row,
+      empty: nothing("No writers disagree at this moment."),
+    }),
   ];
 }

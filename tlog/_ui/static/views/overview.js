@@ -10,9 +10,18 @@ import { heldAccusation } from "./fork.js";
 
 const MEANING = {
   inclusion: ["Anyone can be shown that a write is in the log.", "A write could not be proved just now."],
-  consistency: ["Nothing seen here before has been changed or removed.", "The log's past could not be proved unchanged."],
-  gossip: ["What you are shown is compared with what others are shown.", "The log could show someone else another history, unnoticed."],
-  monitoring: ["A monitor has checked every entry against the rules.", "No monitor is known to have checked every entry."],
+  consistency: [
+    "Nothing seen here before has been changed or removed.",
+    "The log's past could not be proved unchanged.",
+  ],
+  gossip: [
+    "What you are shown is compared with what others are shown.",
+    "The log could show someone else another history, unnoticed.",
+  ],
+  monitoring: [
+    "A monitor has checked every entry against the rules.",
+    "No monitor is known to have checked every entry.",
+  ],
 };
 
 export function overview(params, status) {
@@ -20,7 +29,10 @@ export function overview(params, status) {
   return [
     heading("Overview", "Your own client checks the log's signatures and proofs before anything is shown here."),
     later(questions, "Asking the four questions…"),
-    status.head && [chart(params), h("div.columns", head(status), witnesses(status), card("Monitors", later(monitors)))],
+    status.head && [
+      chart(params),
+      h("div.columns", head(status), witnesses(status), card("Monitors", later(monitors))),
+    ],
   ];
 }
 
@@ -30,14 +42,20 @@ async function questions() {
   const yeses = checks.filter((check) => check.yes).length;
   const sound = checks[0].yes && checks[1].yes;
   const transparent = warnings.length ? "Transparent, with something to take care of" : "This memory is transparent";
-  const verdict = yeses === 4 ? transparent : sound ? "Intact, but not fully watched" : "This memory could not be checked";
+  const verdict =
+    yeses === 4 ? transparent : sound ? "Intact, but not fully watched" : "This memory could not be checked";
   const question = ({ name, yes, question, found, advice }) =>
     h(
       "li.question",
       mark(yes),
       h("h3", question),
       h("p", MEANING[name][yes ? 0 : 1]),
-      h("details", h("summary", "What was checked"), h("p", sentence(found)), advice && h("p", `For the operator: ${advice}`)),
+      h(
+        "details",
+        h("summary", "What was checked"),
+        h("p", sentence(found)),
+        advice && h("p", `For the operator: ${advice}`),
+      ),
     );
   return h(
     "section.card",
@@ -51,7 +69,10 @@ function head({ origin, head }) {
   return card(
     "The head",
     h("p.figure", number(head.size), h("span", head.size === 1 ? " entry" : " entries")),
-    facts([["Log", origin], ["Fingerprint", h("code", head.root)]]),
+    facts([
+      ["Log", origin],
+      ["Fingerprint", h("code", head.root)],
+    ]),
     h("details", h("summary", "The signed text, to compare with others"), h("pre.value", head.text)),
   );
 }
@@ -70,7 +91,11 @@ function witnesses({ witnesses }) {
 async function monitors() {
   const { monitors } = await ask("monitors");
   const row = ({ name, problem, size, lag, at }) => {
-    const state = problem ? badge("unknown", "warn") : lag ? badge(`${entries(lag)} behind`, "warn") : badge("up to date", "good");
+    const state = problem
+      ? badge("unknown", "warn")
+      : lag
+        ? badge(`${entries(lag)} behind`, "warn")
+        : badge("up to date", "good");
     const words = problem ? sentence(problem) : `Had audited ${entries(size)} ${ago(at)}.`;
     return h("li", h("div.split", h("strong", name), state), h("p.quiet", words));
   };

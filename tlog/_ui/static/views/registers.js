@@ -32,7 +32,14 @@ export function graveyard() {
         ? [badge("on hold"), h("p.quiet", "It cannot be erased, and can be restored.")]
         : ["Can be restored. Erasable from ", time(erasable_at)];
     return [
-      [h("a", { href: link("key", { key: version.logged_key, tab: "history", ref: version.ref }) }, h("bdi", version.key)), h("p.quiet", `version ${version.ref} by `, h("bdi", version.writer))],
+      [
+        h(
+          "a",
+          { href: link("key", { key: version.logged_key, tab: "history", ref: version.ref }) },
+          h("bdi", version.key),
+        ),
+        h("p.quiet", `version ${version.ref} by `, h("bdi", version.writer)),
+      ],
       version.erased ? badge("erased", "bad") : badge("hidden", "warn"),
       [writer(decision.by), h("p.quiet", "under ", h("bdi", decision.rule), ", ", time(decision.at))],
       decision.reason || h("span.quiet", "None shown"),
@@ -42,8 +49,16 @@ export function graveyard() {
   const fetch = (after) => ask("graveyard", { after });
   const empty = nothing("Nothing has been hidden or erased.");
   return [
-    heading("Graveyard", "What was forgotten on purpose. A hidden value can come back. An erased one is destroyed, and only the record of it stays."),
-    card(null, register(["Key", "State", "Decided by", "Reason", "What next"], cells, (list, row) => windows({ list, fetch, row, empty }))),
+    heading(
+      "Graveyard",
+      "What was forgotten on purpose. A hidden value can come back. An erased one is destroyed, and only the record of it stays.",
+    ),
+    card(
+      null,
+      register(["Key", "State", "Decided by", "Reason", "What next"], cells, (list, row) =>
+        windows({ list, fetch, row, empty }),
+      ),
+    ),
   ];
 }
 
@@ -52,7 +67,8 @@ export function rules() {
     const due = [
       rule.max_age !== null && `Older than ${duration(rule.max_age)}`,
       rule.superseded_age !== null && `Replaced more than ${duration(rule.superseded_age)} ago`,
-      rule.half_life !== null && `Unused, until its score falls below ${rule.floor}; it halves every ${duration(rule.half_life)}`,
+      rule.half_life !== null &&
+        `Unused, until its score falls below ${rule.floor}; it halves every ${duration(rule.half_life)}`,
     ].filter(Boolean);
     return [
       [h("strong", h("bdi", rule.name)), h("p.quiet", `entry ${number(rule.index)}, by `, h("bdi", rule.added_by))],
@@ -62,17 +78,42 @@ export function rules() {
       rule.grace ? duration(rule.grace) : "No wait",
     ];
   };
-  const holdCells = (hold) => [under(hold.prefix), writer(hold.placed_by), time(hold.placed_at), hold.reason || h("span.quiet", "None shown")];
+  const holdCells = (hold) => [
+    under(hold.prefix),
+    writer(hold.placed_by),
+    time(hold.placed_at),
+    hold.reason || h("span.quiet", "None shown"),
+  ];
   const both = async () => {
     const found = await ask("rules");
     const listed = (items, empty) => (list, row) => slices(list, items, ROWS, row, nothing(empty));
     return h(
       "div.stack",
-      card("Rules in force", register(["Rule", "Covers", "Decider", "What is forgotten", "Hidden before erasure"], ruleCells, listed(found.rules, "There is no rule, so nothing can be hidden or erased."))),
-      card("Holds", register(["Nothing can be erased under", "Placed by", "Since", "Reason"], holdCells, listed(found.holds, "No hold is in force."))),
+      card(
+        "Rules in force",
+        register(
+          ["Rule", "Covers", "Decider", "What is forgotten", "Hidden before erasure"],
+          ruleCells,
+          listed(found.rules, "There is no rule, so nothing can be hidden or erased."),
+        ),
+      ),
+      card(
+        "Holds",
+        register(
+          ["Nothing can be erased under", "Placed by", "Since", "Reason"],
+          holdCells,
+          listed(found.holds, "No hold is in force."),
+        ),
+      ),
     );
   };
-  return [heading("Rules", "Nothing is forgotten except under a rule that was logged beforehand, by the decider that it names."), later(both)];
+  return [
+    heading(
+      "Rules",
+      "Nothing is forgotten except under a rule that was logged beforehand, by the decider that it names.",
+    ),
+    later(both),
+  ];
 }
 
 export function writers() {
@@ -86,7 +127,16 @@ export function writers() {
   ];
   const columns = ["Name", "May", "Where", "Granted", "Changes by this name", "State"];
   return [
-    heading("Writers", "Everyone who was ever given a key to this log. Each grant was checked back to the log's first entry."),
-    card(null, surveyed(() => ask("writers"), ({ rows }) => register(columns, cells, (list, row) => slices(list, rows, ROWS, row)))),
+    heading(
+      "Writers",
+      "Everyone who was ever given a key to this log. Each grant was checked back to the log's first entry.",
+    ),
+    card(
+      null,
+      surveyed(
+        () => ask("writers"),
+        ({ rows }) => register(columns, cells, (list, row) => slices(list, rows, ROWS, row)),
+      ),
+    ),
   ];
 }

@@ -8,7 +8,9 @@ import { absence, badge, badges, nothing, writer } from "../parts.js";
 import { count, day, number } from "../words.js";
 
 export function tree(moment, isPast) {
-  const empty = isPast ? nothing("Memory held nothing at this moment.") : nothing("Memory is empty.", "Keys appear here once an agent writes them.");
+  const empty = isPast
+    ? nothing("Memory held nothing at this moment.")
+    : nothing("Memory is empty.", "Keys appear here once an agent writes them.");
   return h("div.tree", { onkeydown: move }, folder(null, moment, empty));
 }
 
@@ -33,7 +35,8 @@ function opened() {
 function folderRow({ folder: prefix, name, keys, more }, moment) {
   const size = keys === null ? "" : more ? `${number(keys)} keys or more` : count(keys, "key");
   const details = h("details", h("summary.row", h("span.name", h("bdi", name), "/"), h("span.glimpse", size)));
-  const read = () => details.childElementCount > 1 || add(details, folder(prefix, moment, h("p.quiet", "It holds nothing.")));
+  const read = () =>
+    details.childElementCount > 1 || add(details, folder(prefix, moment, h("p.quiet", "It holds nothing.")));
   details.addEventListener("toggle", () => {
     if (!details.isConnected) return;
     const open = opened();
@@ -56,7 +59,10 @@ function keyRow({ name, conflict, versions }) {
       "a.row",
       { href: keyLink(newest.logged_key) },
       h("span.name", h("bdi", name), conflict && badge("conflict", "bad"), badges(newest)),
-      h("span.glimpse", conflict ? `${count(versions.length, "version")} at once` : (newest.text ?? h("i", absence(newest)))),
+      h(
+        "span.glimpse",
+        conflict ? `${count(versions.length, "version")} at once` : (newest.text ?? h("i", absence(newest))),
+      ),
       h("span.by", [...new Set(versions.map((version) => version.writer))].map(writer)),
       h("span.when", `since ${day(newest.valid_from)}`),
     ),
@@ -67,7 +73,9 @@ function keyRow({ name, conflict, versions }) {
 function move(event) {
   const row = event.target.closest(".row");
   if (!row || event.altKey || event.metaKey) return;
-  const rows = [...event.currentTarget.querySelectorAll(".row")].filter((one) => !one.closest("li").parentElement.closest("details:not([open])"));
+  const rows = [...event.currentTarget.querySelectorAll(".row")].filter(
+    (one) => !one.closest("li").parentElement.closest("details:not([open])"),
+  );
   const details = row.matches("summary") && row.parentElement;
   const above = row.closest("li").parentElement.closest("details")?.firstElementChild;
   const act = {
