@@ -3,6 +3,7 @@
 import json
 import shlex
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tlog._memory import names
 from tlog._standards.checkpoint import Checkpoint
 from tlog._standards.signing import Signer, sign_note
 from tlog._standards.tiles import Tile, new_tiles
+from tlog_monitor._mirror import Mirror
 
 
 def grow(forge, size):
@@ -63,7 +65,9 @@ def test_a_kill_loses_no_progress_and_repeats_no_alert(forge, liar, audit, using
     options = ("--log", liar.url, "--policy", forge.folder.policy, "--state", tmp_path / "state", "--webhook", hook.url)
     with spawn("tlog-monitor", "audit", *options) as first:
         try:
-            eventually(lambda: liar.asked("entries/001"))
+            eventually(lambda: liar.asked("entries/001"))  # which it fetches while it is still storing the first
+            with closing(Mirror(tmp_path / "state", forge.origin, forge.policy, heads_only=False)) as mirror:
+                eventually(lambda: mirror.entries() == 256)
         finally:
             first.kill()
             stuck.set()
