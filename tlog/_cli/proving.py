@@ -142,7 +142,7 @@ def _write_report(out: Path, proved: Verified, file: Path, policy: Path, content
 
     if not (file.is_file() and policy.is_file()):
         raise BadInput("a report names the file by its hash, so the file and the policy cannot come from a pipe")
-    if out.exists() and any(map(out.samefile, filter(None, (file, policy, content)))):
+    if out.exists() and any(map(out.samefile, (file, policy, Path(content or file)))):
         raise BadInput(f"the report would overwrite {out}, which it is about: give it another name")
     page = account(proved, files.read_policy(policy), file.name, files.read(file), content and Path(content).name)
     files.write(out, page.encode())

@@ -11,6 +11,17 @@ import { matches, tree } from "./tree.js";
 
 const TYPING = 250;
 const TABS = { keys: "Keys", changes: "Changes", conflicts: "Conflicts" };
+const NOW_LASTS = 60_000;
+
+let lastNow = null;
+
+/** Under one head, "now" stays the same moment for a minute, so that the answers kept for it can be used again. */
+async function settle(chosen) {
+  const found = await ask("moment", chosen);
+  if (chosen.at || chosen.valid) return found;
+  if (lastNow?.size !== found.size || new Date(found.valid) - new Date(lastNow.valid) > NOW_LASTS) lastNow = found;
+  return lastNow;
+}
 
 export function memory(params, status) {
   const tab = Object.hasOwn(TABS, params.tab) ? params.tab : "keys";
@@ -23,7 +34,7 @@ export function memory(params, status) {
   function show() {
     note({ ...to, ...(from && { from: from.at, from_valid: from.valid }) });
     result.load(async () => {
-      const [end, start] = await Promise.all([ask("moment", to), from && ask("moment", from)]);
+      const [end, start] = await Promise.all([settle(to), from && settle(from)]);
       toClocks.settled(end);
       if (start) fromClocks.settled(start);
       const moment = { at: end.at, valid: end.valid };
