@@ -16,6 +16,7 @@ from tlog._memory.submission import Submission
 from tlog._system import clock, files
 
 _KEPT_SECONDS = 86_400  # after that, the same call is taken for a new write
+_SHARED_KEPT = 64
 
 
 class Journal(Protocol):
@@ -34,7 +35,7 @@ def without_values(submission: Submission) -> Submission:
     return submission._replace(contents=tuple(content._replace(value=None) for content in submission.contents))
 
 
-def of_one_call(shared: Submission, position: int) -> Submission:
+def _of_one_call(shared: Submission, position: int) -> Submission:
     """A shared write with the salts and openings of the other calls blanked."""
     blank = Content(bytes(SALT_BYTES), b"", None)
     return shared._replace(contents=tuple(c if at == position else blank for at, c in enumerate(shared.contents)))
@@ -80,12 +81,38 @@ class OutboxSlot:
             self._path().unlink(missing_ok=True)
             files.sync_folder(self._folder)
 
+    def waits(self) -> bool:
+        return os.access(self._path(), os.F_OK)
+
     def _keys(self) -> list[str]:
         return [self._veil.blind(draft.key) for draft in self._drafts]
 
     def _path(self) -> Path:
         intent = b"".join(draft.intent() for draft in self._drafts) + "\n".join([self._writer, *self._keys()]).encode()
         return self._folder / f"{sha256(intent).hexdigest()[:32]}.write"
+
+
+class SharedOutbox:
+    """Shared writes whose outcome is not known. Each call has its own slot, and the values are only in memory."""
+
+    def __init__(self) -> None:
+        self._whole: dict[bytes, tuple[Submission, list[OutboxSlot]]] = {}  # by signature
+
+    def unknown(self, submission: Submission, position: int, slot: OutboxSlot) -> None:
+        slot.unknown(_of_one_call(submission, position))
+        if len(submission.items) > 1:
+            self._whole.setdefault(submission.signature, (submission, []))[1].append(slot)
+            for signature in list(self._whole)[:-_SHARED_KEPT]:
+                self._whole.pop(signature, None)
+
+    def to_send(self, kept: Submission) -> Submission:
+        """The whole write, while all its calls wait for it. Otherwise an inquiry, which cannot land: a call's slot
+        goes when its key is erased, and another call's retry must not bring that back."""
+        whole, slots = self._whole.get(kept.signature, (None, ()))
+        return whole if whole and all(slot.waits() for slot in slots) else kept._replace(contents=())
+
+    def settled(self, kept: Submission) -> None:
+        self._whole.pop(kept.signature, None)
 
 
 def drop(folder: Path, commitments: Set[bytes], keys: Set[str]) -> None:

@@ -3,12 +3,13 @@
 import logging
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 
 from tlog import _limits
 from tlog._client.drafts import Draft
-from tlog._client.outbox import Journal, OutboxSlot, of_one_call, own_changes
+from tlog._client.outbox import Journal, OutboxSlot, SharedOutbox, own_changes
 from tlog._client.reading import Moment, Reading
 from tlog._client.receipt import Receipt
 from tlog._client.sending import Sender
@@ -22,8 +23,6 @@ from tlog._memory.sealing import Veil
 from tlog._memory.submission import Submission, check_content_size
 from tlog._system import clock
 
-_UNKNOWN_KEPT = 64
-
 _log = logging.getLogger("tlog")
 
 
@@ -33,7 +32,7 @@ class Writing:
         self._outbox = self._connection.trust.folder / "outbox"
         self._warned = False
         self._sharing = Sharing(self._sign_parts, sender.deliver)
-        self._unknown: dict[bytes, Submission] = {}  # shared writes that may have landed, by signature, with values
+        self._shared_outbox = SharedOutbox()
 
     def write(self, drafts: Sequence[Draft], journal: Journal | None = None, *, shared: bool = False) -> Receipt:
         """One atomic write. If an earlier try of the same one has an unknown outcome, its bytes go first."""
@@ -53,7 +52,7 @@ class Writing:
         def attempt() -> Receipt:
             nonlocal kept, shared
             together, shared = shared and not kept, False
-            if together and (receipt := self._write_shared(drafts[0], slot)):
+            if together and (receipt := self._write_shared(drafts[0], outbox)):
                 return receipt
             submission, kept = _with_values(kept, drafts, self._connection.veil) if kept else self._sign(drafts), None
             return self._deliver(submission, slot)._of(names)
@@ -81,35 +80,30 @@ class Writing:
         slot.settled()
         return receipt
 
-    def _write_shared(self, draft: Draft, slot: Journal) -> Receipt | None:
+    def _write_shared(self, draft: Draft, slot: OutboxSlot) -> Receipt | None:
         """None if it is surely not in the log, and should go by itself: the fault may lie with another call."""
         share = Share(self.grant_for([draft]), self._part(draft))
         try:
             self._sharing.send(share)
         finally:
             if share.submission and not isinstance(share.outcome, Receipt | BadInput | NotPermitted):
-                slot.unknown(of_one_call(share.submission, share.position))
-                if len(share.submission.items) > 1:
-                    self._unknown[share.submission.signature] = share.submission
-                    for signature in list(self._unknown)[:-_UNKNOWN_KEPT]:
-                        self._unknown.pop(signature, None)
+                self._shared_outbox.unknown(share.submission, share.position, slot)
         if isinstance(outcome := share.outcome, Receipt):
             return outcome._of((draft.key,), share.position)
         if isinstance(outcome, BadInput | NotPermitted) and share.submission and len(share.submission.items) > 1:
             return None
-        if isinstance(outcome, Exception) and not isinstance(outcome, InterruptedError):
+        if outcome is not None:
             raise copy(outcome) if share.position else outcome  # each thread's own, as raising changes it
         raise Unavailable("the call that was sending this write was interrupted, and it may have landed: try again")
 
     def _settle_shared(self, kept: Submission, draft: Draft, slot: Journal) -> Receipt | None:
         """Send the same bytes. Another process lacks the other calls' values, and can only ask whether they landed."""
-        try:
-            receipt = self._sender.deliver(self._unknown.get(kept.signature) or kept._replace(contents=()))
-        except (BadInput, NotPermitted):
-            slot.settled()
-            return None
+        receipt = None
+        with suppress(BadInput, NotPermitted):
+            receipt = self._sender.deliver(self._shared_outbox.to_send(kept))
         slot.settled()
-        return replace(receipt, _submission=kept)._of((draft.key,), min(own_changes(kept)))
+        self._shared_outbox.settled(kept)
+        return receipt and replace(receipt, _submission=kept)._of((draft.key,), min(own_changes(kept)))
 
     def _sign(self, drafts: Sequence[Draft]) -> Submission:
         return self._sign_parts(self.grant_for(drafts), [self._part(draft) for draft in drafts])
