@@ -63,7 +63,7 @@ class Auditor:
                 shown = _Accused(self._view.tree(), store, leaf, bundle)
                 data = violation.prove_broken(self._view.head, self.size, broken, shown)
             self._evidence.add(data)
-        self.halted = True
+        self.halted, self._ahead = True, {}
 
 
 def _replay(bundle: Bundle, store: Store) -> rules.Broken | Trouble | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from tlog import _limits
 from tlog._errors import BadInput, Error, Unavailable, VerificationFailed
 from tlog._log.guard import Guard
 from tlog._log.publisher import Publisher
@@ -114,7 +115,8 @@ class Sequencer:
 
     def _admit(self, store: Store, candidate: Candidate, skew: int) -> Record | Error:
         submission, body = candidate.submission, candidate.submission.body
-        if (first := store.first_copy(body)) is not None:
+        rivals = len(store.possible_copies(body))
+        if rivals and (first := store.first_copy(body)) is not None:
             return Record(submission.logged(first, store.logged_at(first)), candidate.beside)
         if submission.is_inquiry:
             return BadInput("this write is not in the log, and it came without its values", code="not-logged")
@@ -122,6 +124,8 @@ class Sequencer:
         if abs(body.signed_at - now) > skew:
             signed, said = times.show(body.signed_at), times.show(now)
             return BadInput(f"the entry was signed at {signed}, and the log's clock says {said}", code="clock")
+        if rivals >= _limits.SAME_TIME_ENTRIES:  # each is compared with all the others, here and by every monitor
+            return BadInput(f"too many entries were signed at {times.show(body.signed_at)}: sign again", code="clock")
         record = Record(submission.logged(store.size, max(now, store.logged_at(store.size - 1))), candidate.beside)
         try:
             rules.check(record, store)

@@ -35,6 +35,7 @@ class Appends:
         self._replies = Replies()
         self._writers = Writers(engine, writer_rate)
         self._entries = Room(_limits.QUEUED_ENTRIES, "writes waiting")
+        self._unverified = Room(_limits.QUEUED_SMALL_BYTES, "writes waiting to be verified")
         self._small = Room(_limits.QUEUED_SMALL_BYTES, "writes waiting")
         self._large = Room(_limits.QUEUED_BYTES, "large writes waiting")
         self._outcomes = Counter("tlog_appends", "Entries offered, by outcome.", ["outcome"], registry=registry)
@@ -85,7 +86,8 @@ class Appends:
         one can shut every writer out."""
         data = await read_body(request, _limits.SMALL_APPEND_BYTES)
         self._entries.check()  # a full queue need not pay for a signature
-        candidate = await self._candidates.small(data)
+        with self._unverified.held(len(data)):
+            candidate = await self._candidates.small(data)
         await self._writers.recognise(candidate.submission.body)
         with self._entries.held(), self._small.held(len(data)):
             self._writers.charge(candidate.submission.body)

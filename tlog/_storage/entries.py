@@ -76,10 +76,14 @@ class Entries:
         return merkle.Tree(read)
 
     def first_copy(self, body: Body) -> int | None:
+        found = self.possible_copies(body)
+        return next((index for index in found if self.entry(index).body == body), None) if found else None
+
+    def possible_copies(self, body: Body) -> Sequence[int]:
+        """The entries with its `signed_at`, unless it is its writer's latest."""
         if body.signed_at > self._last_signed(body.writer):
-            return None
-        found = self._indexes("SELECT idx FROM entries WHERE signed_at = ? ORDER BY idx", body.signed_at)
-        return next((index for index in found if self.entry(index).body == body), None)
+            return ()
+        return self._indexes("SELECT idx FROM entries WHERE signed_at = ? ORDER BY idx", body.signed_at)
 
     def _last_signed(self, writer: str) -> int:
         """No earlier than the writer's latest `signed_at`. Most entries are later, and so need no search."""
