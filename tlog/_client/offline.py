@@ -10,6 +10,8 @@ from tlog._memory.content import encode_value
 from tlog._memory.receipt import open_receipt
 from tlog._memory.verified import Verified, bind, of_certificate, of_evidence, of_receipt
 from tlog._standards import proof
+from tlog._standards.head import Head
+from tlog._standards.policy import Policy
 from tlog._system import files
 
 
@@ -30,14 +32,7 @@ def verify(
     team = read_secret(secret) if secret else None
     if data.startswith(judging.HEADERS):
         raise VerificationFailed(f"{path} accuses a log, and is no proof of a write: check it with `tlog judge`")
-    if data.startswith(proof.HEADER):
-        proved = of_receipt(open_receipt(data, trusted, team))
-    elif data.startswith(evidence.HEADER):
-        proved = of_evidence(evidence.open_evidence(data, trusted, team))
-    elif data.startswith(certificate.HEADER):
-        proved = of_certificate(certificate.open_certificate(data, trusted, team))
-    else:
-        raise VerificationFailed(f"{path} is neither a receipt nor an evidence file, or it is damaged")
+    proved, _ = open_proof(data, trusted, team, str(path))
     if isinstance(content, os.PathLike):
         content = files.read(content)
     return bind(
@@ -53,8 +48,26 @@ def judge(path: files.StrPath, *, policy: files.StrPath) -> judging.Verdict:
     return judging.judge(_read(path), files.read_policy(policy))
 
 
-def _read(path: files.StrPath) -> bytes:
+def open_proof(data: bytes, policy: Policy, secret: bytes | None, name: str) -> tuple[Verified, Head]:
+    """What a receipt, an evidence file or a certificate proves, and under which head."""
+    if data.startswith(proof.HEADER):
+        written = open_receipt(data, policy, secret)
+        return of_receipt(written), written.head
+    if data.startswith(evidence.HEADER):
+        state = evidence.open_evidence(data, policy, secret)
+        return of_evidence(state), state.head
+    if data.startswith(certificate.HEADER):
+        erasure = certificate.open_certificate(data, policy, secret)
+        return of_certificate(erasure), erasure.head
+    raise VerificationFailed(f"{name} is neither a receipt nor an evidence file, or it is damaged")
+
+
+def repaired(data: bytes, name: str) -> bytes:
     """The text formats are taken as editors save them; the binary ones must be exact."""
-    if not (data := files.read(path)):
-        raise BadInput(f"{path} is empty")
+    if not data:
+        raise BadInput(f"{name} is empty")
     return data if data.startswith((evidence.HEADER, certificate.HEADER, violation.HEADER)) else files.repair_note(data)
+
+
+def _read(path: files.StrPath) -> bytes:
+    return repaired(files.read(path), str(path))

@@ -1,10 +1,10 @@
 """A file that was dropped on the page. It is checked in memory, and nothing of it is kept or passed on."""
 
-from tlog._errors import BadInput, Error, VerificationFailed
-from tlog._memory import certificate, evidence, judge, receipt, verified, violation
-from tlog._standards import fork, proof
+from tlog._client import offline
+from tlog._errors import Error, VerificationFailed
+from tlog._memory import judge
+from tlog._standards import fork
 from tlog._standards.head import Head
-from tlog._system import files
 from tlog._ui import forks, shapes
 from tlog._ui.account import account_of
 from tlog._ui.report import report
@@ -16,14 +16,11 @@ _VERSIONS = 200
 
 def check(viewer: Viewer, name: str, dropped: bytes) -> Document:
     """The outcome is `verified`, `misbehaviour` or `refused`."""
-    if not dropped:
-        raise BadInput("the file is empty")
-    exact = dropped.startswith((evidence.HEADER, certificate.HEADER, violation.HEADER))
-    data = dropped if exact else files.repair_note(dropped)
+    data = offline.repaired(dropped, "the file")
     try:
         if data.startswith(judge.HEADERS):
             return {"outcome": "misbehaviour", "accusation": forks.accusation(viewer, data)}
-        proved, head = _open(viewer, data)
+        proved, head = offline.open_proof(data, viewer.connection.policy, viewer.connection.secret, "it")
     except VerificationFailed as error:
         return {"outcome": "refused", "reason": str(error)}
     account = account_of(proved)
@@ -41,20 +38,6 @@ def check(viewer: Viewer, name: str, dropped: bytes) -> Document:
         "history": _against_ours(viewer, head),
         "report": report(proved, viewer.connection.policy, name, dropped),
     }
-
-
-def _open(viewer: Viewer, data: bytes) -> tuple[verified.Verified, Head]:
-    trusted = viewer.connection.policy, viewer.connection.secret
-    if data.startswith(proof.HEADER):
-        written = receipt.open_receipt(data, *trusted)
-        return verified.of_receipt(written), written.head
-    if data.startswith(evidence.HEADER):
-        state = evidence.open_evidence(data, *trusted)
-        return verified.of_evidence(state), state.head
-    if data.startswith(certificate.HEADER):
-        erasure = certificate.open_certificate(data, *trusted)
-        return verified.of_certificate(erasure), erasure.head
-    raise VerificationFailed("it is neither a receipt nor an evidence file, or it is damaged")
 
 
 def _against_ours(viewer: Viewer, theirs: Head) -> Document:
