@@ -155,6 +155,7 @@ def audits(bench: Bench) -> None:
     peaks = []
 
     def ours(path: Path, server: Running) -> list[float]:
+        machine.warm(path)
         with tempfile.TemporaryDirectory(dir=bench.scratch) as state:
             seconds, peak = servers.audit(path, server.url, Path(state))
         peaks.append(peak)
@@ -163,14 +164,18 @@ def audits(bench: Bench) -> None:
     with ExitStack() as stack:
         peer = stack.enter_context(tessera.serving(bench.scratch, MANY[2]))
         tessera.add(peer, MANY[2], bench.changes, 256)
+        runs = {}
         for per_write in (1, 64):
             path = bench.filled(per_write)
-            machine.warm(path)
             size = sum(file.stat().st_size for file in path.iterdir())
-            print(f"Disk use at {per_write} per write: {size / bench.changes:.0f} bytes a change")
-            with servers.serving(path, "--public") as server:
-                title = f"Full audit, changes at {per_write} per write, against Tessera's entries"
-                bench.compare(title, partial(ours, path, server), lambda: [tessera.audit(peer)])
+            print(f"Disk use at {per_write} per write: {size / bench.changes:.0f} bytes a change", flush=True)
+            runs[f"{per_write} per write"] = partial(ours, path, stack.enter_context(servers.serving(path, "--public")))
+            runs.setdefault("Tessera", lambda: [tessera.audit(peer)])
+        rates = timing.in_turn(runs, bench.rounds)
+    print("Full audit: our changes, and Tessera's entries with their signatures")
+    for name, samples in rates.items():
+        ratio = statistics.median(samples) / statistics.median(rates["Tessera"])
+        print(f"  {name:<12} {timing.rate(samples)}, ratio {ratio:.2f}")
     print(f"The monitor's peak memory, with its helper processes: {max(peaks) / 1e6:.0f} MB")
 
 

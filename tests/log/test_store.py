@@ -78,10 +78,13 @@ def test_spans_change_no_answer(forge, monkeypatch, seed):
 
 def test_reading_a_key_with_many_versions_visits_few_rows(forge):
     oldest = forge.offer(forge.write("k", by="bob"))
-    commit(forge, [forge.write("k") for _ in range(2_000)])
-    rows = []
+    rows, writes = [], [forge.write("k") for _ in range(2_000)]
     with forge.read() as store:
         store.db.connection.row_trace = lambda cursor, row: rows.append(row) or row
+    commit(forge, writes)
+    assert len(writes) < len(rows) < 100 * len(writes)  # each is beside the oldest, and finding that is a read
+    rows.clear()
+    with forge.read() as store:
         for size in (1_000, store.size):
             assert [fact.entry for fact in state.live(store, "k", size, clock.now())] == [oldest, size - 1]
         assert state.next_start(store, "k", store.size, clock.now()) is None

@@ -65,6 +65,7 @@ class Sequencer:
                 skew = genesis_of(store).skew
                 places = [self._admit(store, candidate, skew) for candidate in batch]
                 if store.size > head.size:
+                    store.settle()  # the search for conflicts needs the new spans
                     head = self._sign(store)
                 landed = [place for place in places if isinstance(place, Record)]
                 replies = [] if self._publisher else receipts(store, head, landed)
