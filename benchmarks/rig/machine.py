@@ -22,9 +22,10 @@ def describe(scratch: Path) -> None:
             files.sync(file.fileno())
 
         sync = statistics.median(timing.milliseconds(write, 500))
+    step = statistics.median(timing.milliseconds(lambda: [key.public for _ in range(100_000)], 25)) * 10
     print(
         f"{os.cpu_count()} cores, Python {platform.python_version()}. One core verifies {1_000 / check:,.0f} Ed25519 "
-        f"signatures a second, and writing and syncing a page takes {sync:.2f} ms.",
+        f"signatures a second, a step of a Python loop takes {step:.0f} ns, and syncing a page takes {sync:.2f} ms.",
         flush=True,
     )
 

@@ -43,12 +43,15 @@ class Auditor:
             self._ahead[last.end, size] = self._pool.submit(self._fetcher.stretch, last.end, size)
         with self._mirror.write() as store:  # all is fetched, so a slow log holds up nothing else
             for bundle in bundles:
-                stopped = _replay(bundle, store)
-                self._inspect(store, bundle.records[: store.size - bundle.start])
+                sound: list[Record] = []
+                stopped = _replay(bundle, store, sound)
+                self._inspect(store, sound)
                 if stopped:
                     break
             reached = store.size
         self.size = reached
+        if stopped:
+            self._ahead = {}
         if isinstance(stopped, rules.Broken):
             self._accuse(stopped, bundle.leaves[reached - bundle.start], bundle)
         elif stopped:
@@ -63,26 +66,21 @@ class Auditor:
                 shown = _Accused(self._view.tree(), store, leaf, bundle)
                 data = violation.prove_broken(self._view.head, self.size, broken, shown)
             self._evidence.add(data)
-        self.halted, self._ahead = True, {}
+        self.halted = True
 
 
-def _replay(bundle: Bundle, store: Store) -> rules.Broken | Trouble | None:
+def _replay(bundle: Bundle, store: Store, sound: list[Record]) -> rules.Broken | Trouble | None:
     """Store its entries up to the first that fails, and return that failure."""
-    signed, count = bundle.signed.result(), len(bundle.records)
-    forged = signed.find(0, 0, count + 1)
     try:
-        for record in bundle.records[: count if forged < 0 else forged]:
+        for record in bundle.records(store):
             rules.check(record, store)
             store.append(record)
-        if forged >= 0:
-            return rules.forgery(bundle.entries[forged].body, store.origin)
-        if not bundle.fault and count < len(bundle.leaves):  # now with the history before it, which may hold an upgrade
-            rules.read_entry(store.size, bundle.leaves[count], store)
+            sound.append(record)
     except UpgradeNeeded as error:
         return Trouble(Kind.UPGRADE_NEEDED, str(error))
-    except rules.Broken as broken:
-        return broken
-    return bundle.fault
+    except (rules.Broken, Trouble) as error:
+        return error
+    return None
 
 
 class _Accused(NamedTuple):

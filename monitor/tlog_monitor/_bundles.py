@@ -1,30 +1,34 @@
-"""Fetching a log's bundles, and every check on them that needs no history."""
+"""Fetching a log's bundles, and having them vetted while earlier ones are audited."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 
 from tlog import _limits
 from tlog._errors import BadInput, NotPermitted
 from tlog._memory import rules
 from tlog._memory.entries import Entry, Listed
+from tlog._memory.history import History
 from tlog._memory.items import Mismatch, Record, unpack_items
+from tlog._memory.vetting import Verdict, vet_entries, vetted_record
 from tlog._standards import merkle
 from tlog._standards.tiles import WIDTH, Tile, parse_bundle, tile_at
-from tlog._system.checkers import Checkers
+from tlog._system.helpers import Helpers
 from tlog_monitor._sources import Source
 from tlog_monitor._troubles import Kind, Trouble, blaming
 from tlog_monitor._view import View
 
 # A stretch is audited in one commit. It ends with the bundle that passes one of these.
 _STRETCH_BYTES, _STRETCH_SECONDS = 2 * _limits.MIB, 1.0
+_FEW_BYTES = 16 * _limits.KIB  # a lighter bundle is not worth starting a helper for
 
 
 class Fetcher:
     """`advice` says how to get the role audit."""
 
-    def __init__(self, origin: str, source: Source, view: View, checkers: Checkers, advice: str) -> None:
-        self.origin, self.checkers = origin, checkers
+    def __init__(self, origin: str, source: Source, view: View, helpers: Helpers, advice: str) -> None:
+        self.origin, self.helpers = origin, helpers
         self._source, self._view, self._advice = source, view, advice
 
     def bundle(self, start: int, size: int) -> "Bundle":
@@ -53,64 +57,68 @@ class Fetcher:
 class Bundle:
     """The log's files for one tile, from entry `start` on. What the head does not commit to is damage, not a lie.
 
-    Each list stops at its first failure: `leaves` are in the tree, `entries` parse too, and `records` have their
-    items. `fault` is why the next one failed, unless it is a leaf that does not parse: only history can judge that.
+    `leaves` stop at the first that is not in the tree. With none, `trouble` says why.
     """
 
     def __init__(self, fetcher: Fetcher, tile: Tile, start: int, hashes: bytes) -> None:
-        self._tile, self.start = tile, start
+        self.start = start
         self.leaves: list[bytes] = []
-        self.entries: list[Entry] = []
-        self.records: list[Record] = []
-        self.fault: rules.Broken | Trouble | None = None
-        self._changes: list[bytes] | Trouble = []
+        self.trouble: Trouble | None = None
+        self._lists: list[bytes] = []
+        self._withheld: Trouble | None = None
+        skipped = start - tile.start
         try:
-            self._take_leaves(fetcher.fetch(tile, "entries"), merkle.split_hashes(hashes)[: tile.width])
+            expected = merkle.split_hashes(hashes)[skipped : tile.width]
+            for leaf, digest in zip(fetcher.fetch(tile, "entries")[skipped:], expected, strict=False):
+                if merkle.leaf_hash(leaf) != digest:
+                    break
+                self.leaves.append(leaf)
+            if not self.leaves:
+                raise Trouble(Kind.WITHHELD_CHANGES, f"entry {start} is missing from its bundle, or damaged there")
         except Trouble as trouble:
-            self.fault = trouble
-        self.signed = fetcher.checkers.check(
-            [(body.public_key, body.message(fetcher.origin), signature) for _, _, body, signature in self.entries]
-        )
-        self.weight = sum(map(len, self.leaves))
-        if any(isinstance(entry.body.details, Listed) for entry in self.entries):
+            self.trouble = trouble
+        try:
+            if _any_listed(self.leaves):
+                self._lists = fetcher.fetch(tile, "changes")[skipped : skipped + len(self.leaves)]
+        except Trouble as trouble:  # the entries up to the first that has changes can still be judged
+            self._withheld = trouble
+        self.end = start + len(self.leaves)
+        self.whole = self.end == tile.start + tile.width and not self._withheld
+        self.weight = sum(map(len, (*self.leaves, *self._lists)))
+        self._verdicts: Future[Sequence[Verdict]] | None = None
+        if _FEW_BYTES <= self.weight <= _STRETCH_BYTES:
+            self._verdicts = fetcher.helpers.submit(vet_entries, fetcher.origin, self.leaves, self._lists)
+
+    def records(self, history: History) -> Iterator[Record]:
+        """Each entry, after every check but those of `rules.check`. `history` must keep up. Raises as `rules.audit`
+        does, or Trouble."""
+        verdicts = self._verdicts.result() if self._verdicts else [None] * len(self.leaves)
+        for index, (leaf, runs) in enumerate(zip(self.leaves, verdicts, strict=True), self.start):
+            if runs:
+                yield vetted_record(index, leaf, self._lists[index - self.start], runs)
+                continue
+            entry = rules.read_entry(index, leaf, history)
+            rules.check_signature(entry.body, entry.signature, history.origin)
             try:
-                self._changes = fetcher.fetch(tile, "changes")
-                self.weight += sum(map(len, self._changes))
-            except Trouble as trouble:  # the entries up to the first that has changes can still be judged
-                self._changes = trouble
-        self._take_records()
-        self.end = start + len(self.records)
-        self.whole = self.end == tile.start + tile.width
+                record = rules.read_record(entry, self.items(index) if isinstance(entry.body.details, Listed) else ())
+            except Mismatch:
+                raise _no_changes(index) from None
+            yield record
+        if self.trouble:
+            raise self.trouble
 
     def items(self, index: int) -> Sequence[bytes]:
-        if isinstance(self._changes, Trouble):
-            raise self._changes
         try:
-            return unpack_items(self._changes[index - self._tile.start])
+            return unpack_items(self._lists[index - self.start])
         except (BadInput, IndexError):
-            raise _no_changes(index) from None
+            raise self._withheld or _no_changes(index) from None
 
-    def _take_leaves(self, leaves: Sequence[bytes], hashes: Sequence[bytes]) -> None:
-        skipped = self.start - self._tile.start
-        for leaf, expected in zip(leaves[skipped:], hashes[skipped:], strict=False):
-            if merkle.leaf_hash(leaf) != expected:
-                break
-            self.leaves.append(leaf)
-        if not self.leaves:
-            raise Trouble(Kind.WITHHELD_CHANGES, f"entry {self.start} is missing from its bundle, or damaged there")
-        with suppress(BadInput):
-            for index, leaf in enumerate(self.leaves, self.start):
-                self.entries.append(Entry.parse(index, leaf))
 
-    def _take_records(self) -> None:
-        try:
-            for entry in self.entries:
-                items = self.items(entry.place) if isinstance(entry.body.details, Listed) else ()
-                self.records.append(rules.read_record(entry, items))
-        except Mismatch:
-            self.fault = _no_changes(self.start + len(self.records))
-        except (rules.Broken, Trouble) as fault:
-            self.fault = fault
+def _any_listed(leaves: Sequence[bytes]) -> bool:
+    """Whether one has items, before the first that does not parse."""
+    with suppress(BadInput):
+        return any(isinstance(Entry.parse(0, leaf).body.details, Listed) for leaf in leaves)
+    return False
 
 
 def _no_changes(index: int) -> Trouble:

@@ -17,7 +17,7 @@ from tlog._standards.note import Note
 from tlog._standards.signing import Algorithm, Verifier, check_note
 from tlog._storage.store import Store
 from tlog._system import clock
-from tlog._system.checkers import Checkers
+from tlog._system.helpers import Helpers
 from tlog_monitor._audit import Auditor
 from tlog_monitor._bundles import Fetcher
 from tlog_monitor._evidence import Evidence
@@ -44,14 +44,14 @@ class Follower:
         alerts: Alerts,
         watch: Watch,
         pool: Executor,
-        checkers: Checkers,
+        helpers: Helpers,
         advice: str,
         stopping: threading.Event,
     ) -> None:
         self.mirror, self.source, self.evidence, self.troubles = mirror, source, evidence, troubles
         self.origin = mirror.origin
         self.view, self.timeline = View(mirror, evidence), Timeline(mirror)
-        fetcher = Fetcher(self.origin, source, self.view, checkers, advice)
+        fetcher = Fetcher(self.origin, source, self.view, helpers, advice)
         self.auditor = Auditor(mirror, self.view, evidence, fetcher, pool, self._inspect)
         self.reached: int | None = None  # when the log last showed a head that it had signed
         self.notices: list[Alert] | None = None  # if a list, it gains each alert about a sound entry

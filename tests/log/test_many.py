@@ -1,8 +1,6 @@
-"""`POST /v1/append-many`, and the checking of signatures in other processes, on the real server."""
+"""`POST /v1/append-many`, and the vetting of writes in other processes, on the real server."""
 
 import json
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -15,7 +13,6 @@ from tlog._memory import wire
 from tlog._memory.proofs import Proofs, Proved
 from tlog._standards import merkle
 from tlog._standards.ed25519 import PrivateKey
-from tlog._system import checkers
 from tlog._system.http import Endpoint
 
 
@@ -42,6 +39,7 @@ def test_each_entry_gets_its_own_proof_or_its_own_refusal(served):
         (422, "signature"): forge.write("forged", by="bob", key=PrivateKey.generate()),
         (403, "scope"): forge.write("elsewhere", by="alice"),
         (403, "grant"): forge.write("k", by="stranger"),
+        (400, "not-logged"): forge.write("asked")._replace(contents=()),
         (400, "bad-input"): forge.write((item, content._replace(value=b"swapped"))),
     }
     rest = [*good[10:], good[0], forge.write("user/al/city")]
@@ -51,8 +49,8 @@ def test_each_entry_gets_its_own_proof_or_its_own_refusal(served):
     assert head.size == before.size + 31
     assert reply.link.root == before.root
     merkle.check_consistency(before.size, before.root, head.size, head.root, reply.link.proof)
-    assert [result[:2] for result in results[10:14]] == list(bad)
-    landed, proved = results[:10] + results[14:], Proved(head, Proofs.read(grants))
+    assert [result[:2] for result in results[10:15]] == list(bad)
+    landed, proved = results[:10] + results[15:], Proved(head, Proofs.read(grants))
     for write, (index, logged_at, path, _) in zip(good[:10] + rest, landed, strict=True):
         entry = write.logged(index, logged_at)
         merkle.check_inclusion(merkle.leaf_hash(entry.leaf()), index, head.size, merkle.split_hashes(path), head.root)
@@ -66,7 +64,6 @@ def test_each_entry_gets_its_own_proof_or_its_own_refusal(served):
     [
         (lambda forge: b"", 400, "does not start with a body"),
         (lambda forge: joined([forge.write("a"), forge.write("b")])[:-1], 400, "entry 2 of the request is cut short"),
-        (lambda forge: forge.write("a").encode() + b"\x01", 400, "must be an array"),
         (lambda forge: joined([forge.write("a", by="stranger"), forge.write("b")]), 403, "not a grant"),
         (lambda forge: forge.write("a").encode() * (_limits.MANY_ENTRIES + 1), 413, "at most 1,024 entries"),
         (lambda forge: forge.write(change("a", bytes(_limits.MANY_BYTES))).encode(), 413, "over the limit"),
@@ -87,28 +84,10 @@ def test_with_none_accepted_there_is_no_head(served):
 
 def test_forgeries_among_concurrent_appends_are_each_refused(served):
     forge, post = served
-    thief = PrivateKey.generate()
-    writes = [forge.write(f"c{n}", key=thief if n % 3 == 0 else None).encode() for n in range(120)]
+    thief, value = PrivateKey.generate(), bytes(2_000)
+    writes = [
+        forge.write(change(f"c{n}", value), key=thief if n % 3 == 0 else None).encode() for n in range(120)
+    ]
     with ThreadPoolExecutor(40) as pool:
         statuses = [reply.status for reply in pool.map(lambda write: post(write, "append"), writes)]
     assert statuses == [422, 200, 200] * 40
-
-
-def test_a_killed_checker_changes_no_verdict(using, caplog):
-    key, pool = PrivateKey.generate(), using(closing(checkers.Checkers()))
-    claims = [(key.public, b"%d" % n, key.sign(b"%d" % (n if n % 4 else -1))) for n in range(16)]
-    assert pool.check(claims).result() == b"\0\1\1\1" * 4
-    ((thread, process),) = pool._processes.items()
-    assert process.poll() is None
-    os.kill(process.pid, signal.SIGKILL)
-    while pool._processes[thread]:
-        assert pool.check(claims).result() == b"\0\1\1\1" * 4
-    assert "checked more slowly" in caplog.text
-
-
-def test_a_checker_ends_with_its_parents_pipe(using):
-    key, pool = PrivateKey.generate(), using(closing(checkers.Checkers()))
-    pool.check([(key.public, b"", key.sign(b""))] * checkers.FEW).result()
-    (process,) = pool._processes.values()
-    process.stdin.close()
-    assert process.wait(60) == 0

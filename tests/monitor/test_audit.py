@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import tlog
 from tests.support.forge import CASES, Forge, Raw
 from tests.support.liars import History, PlainLog, Site
 from tests.support.lying_log import LyingLog
@@ -55,6 +56,16 @@ def test_a_static_copy_with_only_full_tiles_left_for_an_earlier_head(forge, audi
         assert audit(copy)["audited_size"] == size
     (copy / "checkpoint").write_bytes(earlier)
     assert kinds(audit(copy, code=4)) == ["stale"]
+
+
+@pytest.mark.parametrize("rule", ["signature", "scope"])
+def test_a_lie_deep_in_a_long_log_is_proved_at_its_own_entry(forge, liar, audit, tmp_path, rule):
+    grow(forge, 600)
+    forge.force(forge.write("k", by="alice", key=forge.keys["bob"] if rule == "signature" else None))
+    grow(forge, 800)
+    assert audit(liar.url, code=3)["audited_size"] == 600
+    (evidence,) = (tmp_path / "state" / "evidence").iterdir()
+    assert tlog.judge(evidence, policy=forge.folder.policy).rule == rule
 
 
 def test_a_kill_loses_no_progress_and_repeats_no_alert(forge, liar, audit, using, tmp_path):

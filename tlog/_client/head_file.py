@@ -41,7 +41,7 @@ class HeadFile:
         """Save `new`, durably, if the file still holds `old`."""
         slot = _encode(new)
         if old is None:
-            return files.write(self._path, slot * 2, mode=0o600, replace=False)
+            return files.write(self._path, slot.ljust(_SLOT, b"\0") * 2, mode=0o600, replace=False)
         with files.locked(self._path) as descriptor, files.explained(f"write {self._path}"):
             number, held = self._newest(descriptor)
             if held == old:
@@ -55,7 +55,9 @@ class HeadFile:
             data = os.pread(descriptor, 2 * _SLOT, 0)
         found = []
         for number, (known, head) in enumerate(self._slots):
-            if (slot := data[number * _SLOT : (number + 1) * _SLOT]) != known:
+            if not head or not data.startswith(known, number * _SLOT):
+                slot = data[number * _SLOT : (number + 1) * _SLOT]
+                slot = slot[: 34 + int.from_bytes(slot[32:34])]
                 self._slots[number] = slot, (head := _decode(slot))
             if head:
                 found.append((number, head))
@@ -69,11 +71,11 @@ def _encode(head: Head) -> bytes:
     record = f"{signed.by}\n".encode() + Note(head.signed_text, (signed.line,)).encode()
     if len(record) > _SLOT - 34:
         raise VerificationFailed("the head is too long to be a memory log's")
-    return (sha256(record).digest() + len(record).to_bytes(2) + record).ljust(_SLOT, b"\0")
+    return sha256(record).digest() + len(record).to_bytes(2) + record
 
 
 def _decode(slot: bytes) -> Head | None:
-    record = slot[34 : 34 + int.from_bytes(slot[32:34])]
+    record = slot[34:]
     if sha256(record).digest() != slot[:32]:
         return None
     vkey, _, note = record.partition(b"\n")

@@ -52,11 +52,7 @@ def read_entry(index: int, leaf: bytes, history: History) -> Entry:
 
 def check_signature(body: Body, signature: bytes, origin: str) -> None:
     if not is_signed(body, signature, origin):
-        raise forgery(body, origin)
-
-
-def forgery(body: Body, origin: str) -> Broken:
-    return Broken("signature", f"the signature of {body.writer!r} is wrong, or is for another log than {origin}")
+        raise Broken("signature", f"the signature of {body.writer!r} is wrong, or is for another log than {origin}")
 
 
 def read_record(entry: Entry, items: Sequence[bytes]) -> Record:

@@ -30,7 +30,7 @@ class Appends:
         self.failure: Error | None = None  # of the latest commit, if it was the log's own fault
         self._engine = engine
         self._thread = ThreadPoolExecutor(1, "tlog-commit")
-        self._commits = Turns(self._commit, at_once=1)
+        self._commits = Turns(self._commit, at_once=1, most=_limits.QUEUED_ENTRIES)
         self._candidates = Candidates(engine.origin)
         self._replies = Replies()
         self._writers = Writers(engine, writer_rate)

@@ -2,61 +2,56 @@
 
 import asyncio
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
-from tlog._errors import BadInput, Error
+from tlog import _limits
+from tlog._errors import Error
 from tlog._log.sequencer import Candidate
-from tlog._memory import rules
-from tlog._memory.submission import Submission, split_submissions
+from tlog._memory.submission import split_submissions
+from tlog._memory.vetting import Verdict, vet_submissions, vetted_submission
 from tlog._server.turns import Turns
-from tlog._system.checkers import FEW, Checkers, Claim, check_here
+from tlog._system.helpers import Helpers
+
+_FEW_BYTES = 4 * _limits.KIB  # of several submissions: fewer are checked sooner than they are sent to a helper
+_TURN = 32  # submissions. In short turns they reach the commit in a stream, and it never waits for them all
 
 
 class Candidates:
     def __init__(self, origin: str) -> None:
         self._origin = origin
-        self._checkers = Checkers()
-        self._signatures = Turns(self._check, at_once=2)
+        self._helpers = Helpers()
+        self._vetting = Turns(self._vet, at_once=3, most=_TURN)
         self._thread = ThreadPoolExecutor(1, "tlog-open")  # only one, as opening makes several copies of a write
 
     async def small(self, data: bytes) -> Candidate:
-        """Parsing it here costs less than handing it to a thread."""
-        submission = Submission.parse(data)
-        (signed,) = await self._signatures.take([self._claim(submission)])
-        if not signed:
-            raise rules.forgery(submission.body, self._origin).refusal()
-        return Candidate(submission, submission.open())
+        (runs,) = await self._vetting.take([data])
+        return self._open(data, runs)
 
     async def large(self, data: bytes) -> Candidate:
         return await asyncio.wrap_future(self._thread.submit(Candidate.open, data, self._origin))
 
     async def many(self, data: bytes) -> list[Candidate | Error]:
-        """If one of them does not parse, the whole request is refused."""
-        submissions, checking, opened = await asyncio.wrap_future(self._thread.submit(self._open_many, data))
-        return [
-            one if signed else rules.forgery(submission.body, self._origin).refusal()
-            for submission, signed, one in zip(submissions, await asyncio.wrap_future(checking), opened, strict=True)
-        ]
+        offered = split_submissions(data)
+        return await asyncio.wrap_future(self._thread.submit(self._open_each, offered, await self._vet(offered)))
 
     async def close(self) -> None:
-        await self._signatures.finish()
+        await self._vetting.finish()
         self._thread.shutdown()
-        self._checkers.close()
+        self._helpers.close()
 
-    def _open_many(self, data: bytes) -> tuple[list[Submission], Future[bytes], list[Candidate | Error]]:
-        submissions = list(map(Submission.parse, split_submissions(data)))
-        checking = self._checkers.check(list(map(self._claim, submissions)))
-        return submissions, checking, list(map(_opened, submissions))
+    async def _vet(self, offered: Sequence[bytes]) -> Sequence[Verdict]:
+        if len(offered) == 1 or sum(map(len, offered)) < _FEW_BYTES:
+            return [None] * len(offered)
+        return await asyncio.wrap_future(self._helpers.submit(vet_submissions, self._origin, offered))
 
-    def _claim(self, submission: Submission) -> Claim:
-        return submission.body.public_key, submission.body.message(self._origin), submission.signature
+    def _open(self, data: bytes, runs: Verdict) -> Candidate:
+        return Candidate(*vetted_submission(data, runs)) if runs else Candidate.open(data, self._origin)
 
-    async def _check(self, claims: Sequence[Claim]) -> Sequence[int]:
-        return check_here(claims) if len(claims) < FEW else await asyncio.wrap_future(self._checkers.check(claims))
-
-
-def _opened(submission: Submission) -> Candidate | Error:
-    try:
-        return Candidate(submission, submission.open())
-    except BadInput as error:
-        return error
+    def _open_each(self, offered: Sequence[bytes], verdicts: Sequence[Verdict]) -> list[Candidate | Error]:
+        opened: list[Candidate | Error] = []
+        for data, runs in zip(offered, verdicts, strict=True):
+            try:
+                opened.append(self._open(data, runs))
+            except Error as refusal:
+                opened.append(refusal.with_traceback(None))
+        return opened

@@ -11,6 +11,7 @@ from tlog._system import files
 
 _CACHE_KIB = 8_192
 _SPILL_PAGES = 8_192  # a large commit writes each page once, unless it changes more than these
+_WAL_PAGES = 4_096  # several times the recent tiers, whose pages every busy commit writes again
 
 
 class SQLite:
@@ -27,6 +28,7 @@ class SQLite:
         db.pragma("secure_delete", True)  # from the first write on, or moving a row would leave a copy behind
         db.pragma("cache_size", -_CACHE_KIB)
         db.pragma("cache_spill", _SPILL_PAGES)
+        db.wal_autocheckpoint(_WAL_PAGES)
         # A process that died between writing a commit and syncing it leaves a head that is visible but not durable.
         self._sync_wal()
         return db

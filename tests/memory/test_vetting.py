@@ -1,0 +1,56 @@
+"""A write that was vetted elsewhere is the very one that the checks would have given, and no bad one passes."""
+
+import pytest
+
+from tests.support.forge import ALICES, BOBS, Forge, change
+from tlog._memory import codec, rules, vetting
+from tlog._memory.entries import Entry
+from tlog._memory.items import pack_items
+from tlog._memory.submission import Submission
+from tlog._standards.ed25519 import PrivateKey
+
+
+@pytest.fixture(scope="module")
+def forge(tmp_path_factory):
+    with Forge(tmp_path_factory.mktemp("vetting")).populate() as forge:
+        yield forge
+
+
+def verdicts(forge, submission):
+    (offered,) = vetting.vet_submissions(forge.origin, [submission.encode()])
+    (logged,) = vetting.vet_entries(forge.origin, [submission.logged(6, 1).leaf()], [pack_items(submission.items)])
+    return offered, logged
+
+
+@pytest.mark.parametrize("more", [0, 1, 14, 15, 1_022])
+def test_the_objects_are_those_of_the_checked_way(forge, more):
+    odd = change("é", basis=3, valid_from=-5, valid_to=9, derived_from=(ALICES, BOBS))
+    write = forge.write(odd, change("gone", None), *map(str, range(more)))
+    data, leaf, (offered, logged) = write.encode(), write.logged(6, 1).leaf(), verdicts(forge, write)
+    checked = Submission.parse(data)
+    assert repr(vetting.vetted_submission(data, offered)) == repr((checked, checked.open()))  # the types count too
+    record = rules.read_record(Entry.parse(6, leaf), write.items)
+    assert repr(vetting.vetted_record(6, leaf, pack_items(write.items), logged)) == repr(record)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda forge: forge.write("k", key=PrivateKey.generate()),
+        lambda forge: forge.write("k", origin="another.test/log"),
+        lambda forge: forge.write("k")._replace(items=forge.write("k").items),
+        lambda forge: forge.write("k", "k"),
+        lambda forge: forge.write("../k"),
+        lambda forge: forge.write("k", nonce=b"short"),
+        lambda forge: forge.listing("write", [codec.pack(("put", "k"))], [change("k")[1]]),
+        lambda forge: forge.grant("sound but no write", "read"),
+    ],
+)
+def test_nothing_but_a_sound_write_passes(forge, build):
+    assert verdicts(forge, build(forge)) == (None, None)
+
+
+def test_a_swapped_value_and_missing_items_do_not_pass(forge):
+    item, content = change("k")
+    assert verdicts(forge, forge.write((item, content._replace(value=b"swapped"))))[0] is None
+    assert vetting.vet_entries(forge.origin, [forge.write("k").logged(6, 1).leaf()], []) == [None]
