@@ -139,7 +139,7 @@ def audit(as_json: bool, **options: Any) -> int:
     from tlog_monitor._report import leave_conditions_to_the_report, report
 
     leave_conditions_to_the_report()
-    runtime.tune()
+    runtime.tune(serving=False)
     try:
         with ExitStack() as resources:
             monitor = Monitor(_config(**options), resources)

@@ -188,7 +188,7 @@ def serve(app: web.Application, settings: Settings, path: str = "") -> None:
     """
     start_logging(json_logs=settings.json_logs)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    runtime.tune()
+    runtime.tune(serving=True)
     tls = _tls_context(settings)
     try:
         from uvloop import new_event_loop
