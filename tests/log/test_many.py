@@ -85,9 +85,7 @@ def test_with_none_accepted_there_is_no_head(served):
 def test_forgeries_among_concurrent_appends_are_each_refused(served):
     forge, post = served
     thief, value = PrivateKey.generate(), bytes(2_000)
-    writes = [
-        forge.write(change(f"c{n}", value), key=thief if n % 3 == 0 else None).encode() for n in range(120)
-    ]
+    writes = [forge.write(change(f"c{n}", value), key=thief if n % 3 == 0 else None).encode() for n in range(120)]
     with ThreadPoolExecutor(40) as pool:
         statuses = [reply.status for reply in pool.map(lambda write: post(write, "append"), writes)]
     assert statuses == [422, 200, 200] * 40
