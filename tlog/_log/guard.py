@@ -7,7 +7,7 @@ A restored or copied database looks sound from inside, so every check is against
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -54,20 +54,20 @@ class Guard:
         if not self._asked:
             self.ask_witnesses()
         noted = self.last_head.load()  # before the snapshot, which is then at least as new
-        try:
-            with self._database.read() as store:
-                self._check(store, noted)
-        except _Stray as stray:
-            self._halt(stray.known)
+        with self._checked(noted):
+            pass
         if noted.in_doubt or self._in_doubt:
             self.settle()
 
-    @contextmanager
-    def reading(self) -> Iterator[Store]:
+    def reading(self) -> AbstractContextManager[Store]:
         """The snapshot from which a statement may be signed."""
         noted = self.last_head.load()
         if noted.in_doubt or self._in_doubt or not self._asked:
             self.check()
+        return self._checked(noted)
+
+    @contextmanager
+    def _checked(self, noted: Noted) -> Iterator[Store]:
         try:
             with self._database.read() as store:
                 self._check(store, noted)
